@@ -1,0 +1,1 @@
+"""The loop that turns manifests into clusters."""

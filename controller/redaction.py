@@ -1,0 +1,55 @@
+"""Keeps secrets out of logs, status and alerts.
+
+Whoever reads or makes a secret passes it to `conceal`; whoever shows outside text passes it through `redact`.
+"""
+
+import base64
+import json
+import re
+import threading
+from urllib.parse import quote, unquote, urlsplit
+
+MASK = "[redacted]"
+SHORTEST_SECRET = 6  # masking anything shorter would shred ordinary words
+
+_SHAPES = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
+    r"|AGE-SECRET-KEY-1[0-9A-Z]+"
+    r"|\bxox[a-z]-[\w-]+"
+    r"|\b[a-z0-9]{6}\.[a-z0-9]{16}\b"  # a kubeadm bootstrap token
+    r"|(?<=://)[^/\s@]+(?=@)",  # the credentials in a URL
+    re.DOTALL,
+)
+_lock = threading.Lock()
+_known: tuple[str, ...] = ()
+
+
+def conceal(secret: str) -> None:
+    """Mask `secret` from now on: plain, quoted for JSON or a URL, and anywhere inside base64."""
+    global _known
+    secret = secret.strip()
+    forms = {secret, quote(secret, safe=""), json.dumps(secret)[1:-1], *_base64_forms(secret.encode())}
+    fresh = {form for form in forms if len(form) >= SHORTEST_SECRET}
+    with _lock:
+        if not fresh.issubset(_known):
+            _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
+
+
+def conceal_credentials(url: str) -> None:
+    """Mask the password in `url`, or its user name where that stands alone, as a token does."""
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https") and (secret := parts.password or parts.username):
+        conceal(secret)
+        conceal(unquote(secret))
+
+
+def redact(text: str) -> str:
+    for secret in _known:
+        text = text.replace(secret, MASK)
+    return _SHAPES.sub(MASK, text)
+
+
+def _base64_forms(secret: bytes) -> list[str]:
+    """The characters that `secret` alone decides, at each of the three offsets that it can have."""
+    whole_groups = (secret[skip:][: (len(secret) - skip) // 3 * 3] for skip in range(3))
+    return [base64.b64encode(part).decode() for part in (secret, *whole_groups)]

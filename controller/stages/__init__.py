@@ -1,0 +1,1 @@
+"""One file per stage, each with the signature `run(job: Job) -> None`."""

@@ -1,0 +1,1 @@
+"""What a node must look like: the same roles for cloud, static and local nodes."""

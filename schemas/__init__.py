@@ -1,0 +1,1 @@
+"""What things are: manifests, settings, records and status. No side effects."""

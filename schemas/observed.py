@@ -1,0 +1,27 @@
+"""What a look at a running cluster showed."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class SeenNode:
+    ready: bool
+    version: str  # the kubelet's, without the "v"
+    local_volumes: tuple[str, ...] = ()  # claims (`namespace/name`) bound to volumes on this node alone
+
+
+@dataclass(frozen=True)
+class Member:
+    """A member of etcd, as etcd lists it."""
+
+    node: str  # the node with that peer address, or the address if the record has none
+    healthy: bool  # its own server answers, whether or not it has a leader
+    learner: bool = False
+
+
+@dataclass(frozen=True)
+class Observed:
+    api_error: str | None = None  # why the API did not answer; then `nodes` is empty
+    nodes: dict[str, SeenNode] = field(default_factory=dict)
+    members: tuple[Member, ...] | None = None  # unset when no member answered
+    gone: frozenset[str] = frozenset()  # nodes whose provider says that their machine does not exist

@@ -1,0 +1,122 @@
+"""What exists, or is about to: a cluster's record.yaml on the state branch.
+
+The record is written ahead of the work that it describes, and is all that a controller needs to carry on.
+Field names and defaults are part of the state format.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost
+
+
+class Phase(StrEnum):
+    PLANNED = "Planned"
+    PROVISIONED = "Provisioned"
+    CONFIGURED = "Configured"
+    READY = "Ready"
+    DRAINING = "Draining"
+    LEFT = "Left"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """How a machine is reached."""
+
+    address: str  # by other nodes
+    host: str  # by the controller and by kubectl; differs from `address` for local nodes
+    ssh_port: int = 22
+    api_port: int = 6443
+    username: str = "root"
+    host_key: str | None = None  # a static host's own key, pinned at first contact
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str  # a DNS label of at most 40 characters, never used twice in a cluster
+    pool: str
+    role: Role
+    serial: int  # the how-manieth node of its cluster; it also spreads a pool over zones
+    mesh_address: str
+    pod_range: str | None  # load balancers run no pods
+    version: str  # of Kubernetes: what it runs, or will join with
+    machine: Machine | None = None
+    host: StaticHost | None = None
+    balancer: str | None = None
+    phase: Phase = Phase.PLANNED
+    why: str = ""  # the reason that it is coming, or going
+    endpoint: Endpoint | None = None
+
+    # Digests of the inputs that the node last received: equal inputs, no work.
+    setup: str = ""
+    mesh: str = ""
+    marks: str = ""
+
+    joined: bool = False
+    certified: float = 0  # when a control node's certificates were issued
+    cordoned: bool = False  # by us, or about to be
+    drained: bool = False
+    dead: bool = False  # under repair: it cannot be drained, so its machine goes first
+    vanished: bool = False  # its machine no longer exists, and no apply may make it again
+    holds_data: bool = False  # its data disk outlives it
+
+
+@dataclass(frozen=True)
+class KeptDisk:
+    """A data disk whose node has gone."""
+
+    node: str
+    serial: int
+    machine: Machine
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A provider's resources. The entry, with its secret reference, stays until they are all gone."""
+
+    provider: Provider
+    applied: str = ""  # digest of what the stack holds besides machines and disks
+    strays: tuple[str, ...] = ()  # machines with the cluster's id that the record does not know
+    drift: tuple[str, ...] = ()  # resources that differ from the stack
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How long something has been under way. It survives retries and restarts."""
+
+    started: float
+    stage: Stage | None = None  # unset for a concern, which has no deadline
+    attempts: int = 0
+    error: str = ""
+    permanent: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the spec came from."""
+
+    revision: str = ""
+    author: str = ""
+    file: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str  # the name, shortened to 24 characters, a dash and five random ones; it tags all that is ours
+    spec: ClusterSpec  # the last one accepted
+    origin: Origin = Origin()
+    nodes: tuple[Node, ...] = ()
+    stacks: dict[str, Stack] = field(default_factory=dict)  # by provider name
+    disks: tuple[KeptDisk, ...] = ()
+    routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
+    serial: int = 0  # how many nodes have ever been planned
+    founder: str | None = None  # the node that runs, or ran, `kubeadm init`
+    founded: bool = False
+    upgrade_halted: bool = False
+    destroying: bool = False
+    repairs: tuple[tuple[str, float], ...] = ()  # pool and time, within the last hour
+    clocks: dict[str, Clock] = field(default_factory=dict)  # by task or concern
+    owner: str | None = None  # the controller with work in flight
+
+    def node(self, name: str) -> Node:
+        return next(node for node in self.nodes if node.name == name)

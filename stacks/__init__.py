@@ -1,0 +1,1 @@
+"""From a record to Terraform JSON, through CDKTF: one file per provider."""
