@@ -17,9 +17,7 @@ def digest(*inputs: object) -> str:
 
 def peers(record: Record) -> list[Node]:
     """The members of the mesh."""
-    return [
-        node for node in record.nodes if node.endpoint and node.phase != Phase.LEFT and not node.vanished
-    ]
+    return [node for node in record.nodes if node.endpoint and node.phase != Phase.LEFT and not node.vanished]
 
 
 def api_servers(record: Record) -> list[Node]:
@@ -43,7 +41,11 @@ def mesh_digest(record: Record) -> str:
 def setup_digest(record: Record, node: Node) -> str:
     proxy, mirrors = record.spec.proxy, record.spec.mirrors
     return digest(
-        node.version, proxy and (proxy.endpoint, proxy.bypass), mirrors.apt, mirrors.kubernetes, mirrors.images
+        node.version,
+        proxy and (proxy.endpoint, proxy.bypass),
+        mirrors.apt,
+        mirrors.kubernetes,
+        mirrors.images,
     )
 
 
