@@ -24,4 +24,3 @@ class Observed:
     api_error: str | None = None  # why the API did not answer; then `nodes` is empty
     nodes: dict[str, SeenNode] = field(default_factory=dict)
     members: tuple[Member, ...] | None = None  # unset when no member answered
-    gone: frozenset[str] = frozenset()  # nodes whose provider says that their machine does not exist

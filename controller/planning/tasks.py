@@ -26,12 +26,14 @@ class Action(StrEnum):
     DELETE = "delete"  # the machine, and its data disk unless the node `holds_data`
     RELEASE_DISK = "release-disk"  # subject: the node that a kept disk belonged to
     DELETE_STACK = "delete-stack"  # subject: a provider; all that is left of it
+    SURVEY = "survey"  # subject: a provider; a look that changes nothing, so no part of any plan
 
 
 STAGE_OF: dict[Action, Stage] = {
     Action.CREATE: "provision",
     Action.UPDATE_STACK: "provision",
     Action.CONTACT: "provision",
+    Action.SURVEY: "provision",
     Action.SET_UP: "configure",
     Action.UPDATE_PEERS: "configure",
     Action.INIT: "join",
