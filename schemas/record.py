@@ -29,6 +29,7 @@ class Endpoint:
     api_port: int = 6443
     username: str = "root"
     host_key: str | None = None  # a static host's own key, pinned at first contact
+    data_device: str | None = None  # a stable path or glob of the data disk, where it needs mounting
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,16 @@ class Stack:
 
 
 @dataclass(frozen=True)
+class Published:
+    """A load balancer's DNS records, as its provider's stack is to hold them."""
+
+    provider: str
+    zone: str
+    hostnames: tuple[str, ...]  # relative to the zone
+    addresses: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Clock:
     """How long something has been under way. It survives retries and restarts."""
 
@@ -109,6 +120,7 @@ class Record:
     stacks: dict[str, Stack] = field(default_factory=dict)  # by provider name
     disks: tuple[KeptDisk, ...] = ()
     routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
+    names: dict[str, Published] = field(default_factory=dict)  # by load balancer
     serial: int = 0  # how many nodes have ever been planned
     founder: str | None = None  # the node that runs, or ran, `kubeadm init`
     founded: bool = False
