@@ -4,10 +4,11 @@ The record is written ahead of the work that it describes, and is all that a con
 Field names and defaults are part of the state format.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost
+from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost, pool_key
 
 
 class Phase(StrEnum):
@@ -55,11 +56,20 @@ class Node:
 
     joined: bool = False
     certified: float = 0  # when a control node's certificates were issued
+    upgrade_to: str | None = None  # set when its turn has come
     cordoned: bool = False  # by us, or about to be
     drained: bool = False
     dead: bool = False  # under repair: it cannot be drained, so its machine goes first
     vanished: bool = False  # its machine no longer exists, and no apply may make it again
     holds_data: bool = False  # its data disk outlives it
+
+    @property
+    def leaving(self) -> bool:
+        return self.phase in (Phase.DRAINING, Phase.LEFT)
+
+    @property
+    def pool_key(self) -> str:
+        return pool_key(self.pool, self.role, self.balancer)
 
 
 @dataclass(frozen=True)
@@ -97,6 +107,7 @@ class Clock:
 
     started: float
     stage: Stage | None = None  # unset for a concern, which has no deadline
+    inputs: str = ""  # the task's; other inputs are another step, with a fresh clock
     attempts: int = 0
     error: str = ""
     permanent: bool = False
@@ -119,6 +130,7 @@ class Record:
     nodes: tuple[Node, ...] = ()
     stacks: dict[str, Stack] = field(default_factory=dict)  # by provider name
     disks: tuple[KeptDisk, ...] = ()
+    sizes: dict[str, int] = field(default_factory=dict)  # how many nodes each pool is to have
     routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
     names: dict[str, Published] = field(default_factory=dict)  # by load balancer
     serial: int = 0  # how many nodes have ever been planned
@@ -132,3 +144,10 @@ class Record:
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)
+
+    def with_nodes(self, changed: Iterable[Node]) -> "Record":
+        """With `changed` in place of the nodes of the same names; new names are added."""
+        by_name = {node.name: node for node in changed}
+        if not by_name:
+            return self
+        return replace(self, nodes=tuple(({node.name: node for node in self.nodes} | by_name).values()))

@@ -38,6 +38,10 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.partition("-")[0].split("."))
 
 
+def pool_key(name: str, role: Role, balancer: str | None) -> str:
+    return f"{role}/{balancer}/{name}" if balancer else f"{role}/{name}"
+
+
 @dataclass(frozen=True)
 class SecretRef:
     namespace: str
@@ -107,6 +111,10 @@ class Pool:
     balancer: str | None = None
     marks: Marks = Marks()
     surge: str | None = None  # "2" or "50%"; unset, 1 for control nodes and 25% for others
+
+    @property
+    def key(self) -> str:
+        return pool_key(self.name, self.role, self.balancer)
 
 
 @dataclass(frozen=True)

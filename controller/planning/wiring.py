@@ -17,7 +17,7 @@ def digest(*inputs: object) -> str:
 
 def peers(record: Record) -> list[Node]:
     """The members of the mesh."""
-    return [node for node in record.nodes if node.endpoint and node.phase != Phase.LEFT and not node.vanished]
+    return [node for node in record.nodes if node.endpoint and node.phase != Phase.LEFT and not node.dead]
 
 
 def api_servers(record: Record) -> list[Node]:
@@ -27,15 +27,18 @@ def api_servers(record: Record) -> list[Node]:
         for node in peers(record)
         if node.role == "control"
         and (node.joined or node.name == record.founder)
-        and not (node.phase == Phase.DRAINING and (node.drained or node.dead))
+        and not (node.phase == Phase.DRAINING and node.drained)
     ]
 
 
 def mesh_digest(record: Record) -> str:
-    return digest(
-        [(node.name, node.endpoint and node.endpoint.address) for node in peers(record)],
-        [node.name for node in api_servers(record)],
-    )
+    """In two parts, since a join need only wait for the first: the peers, and the API servers."""
+    members = digest([(node.name, node.endpoint and node.endpoint.address) for node in peers(record)])
+    return f"{members}-{digest([node.name for node in api_servers(record)])}"
+
+
+def same_peers(mesh: str, other: str) -> bool:
+    return mesh.partition("-")[0] == other.partition("-")[0]
 
 
 def setup_digest(record: Record, node: Node) -> str:

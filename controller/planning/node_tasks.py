@@ -1,0 +1,171 @@
+"""What each node needs next, once it has a machine.
+
+A task that only waits for other tasks is left out, as they have the clocks: so a long, healthy rollout is
+never late. One that waits for the cluster to get well is planned with `waits_for`, and its own clock runs.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from controller.planning import quorum, wiring
+from controller.planning.situation import Situation
+from controller.planning.tasks import Action, Task
+from controller.planning.upgrades import control_plane_is_current
+from schemas.record import Node, Phase
+
+RENEW_AFTER = 270 * 86400  # kubeadm's certificates last a year
+PEER_PATIENCE = 30  # seconds that a join waits for another node to hear of it
+
+
+class NodeTasks:
+    def __init__(self, now: Situation, traffic_is_moving: bool) -> None:
+        """`traffic_is_moving`: load balancers or DNS are yet to follow the record."""
+        self._now = now
+        self._record = now.record
+        self._traffic_is_moving = traffic_is_moving
+        self._mesh = wiring.mesh_digest(now.record)
+        self._controls = [n for n in now.record.nodes if n.role == "control" and n.phase != Phase.LEFT]
+        self._api_obstacle = f"the API does not answer: {now.observed.api_error}" if now.blind else ""
+        self._marks: dict[tuple[object, ...], str] = {}
+
+    def __iter__(self) -> Iterator[Task]:
+        for node in self._record.nodes:
+            yield from filter(None, (self._configure(node), self._advance(node)))
+
+    def _advance(self, node: Node) -> Task | None:
+        match node.phase:
+            case Phase.PLANNED if node.host:
+                return Task(Action.CONTACT, node.name, wiring.digest(node.host), why=node.why)
+            case Phase.CONFIGURED if node.pod_range:
+                return self._join(node)
+            case Phase.READY if node.pod_range:
+                return self._upgrade(node) if node.upgrade_to else self._mark(node) or self._renew(node)
+            case Phase.DRAINING if node.vanished or (node.drained and not node.dead):
+                return self._leave(node)
+            case Phase.DRAINING if not node.dead:
+                return self._drain(node, node.why)
+        return None
+
+    def _configure(self, node: Node) -> Task | None:
+        if not node.endpoint or node.vanished or node.dead or node.phase == Phase.LEFT:
+            return None
+        if node.leaving and (node.drained or not node.joined):
+            return None
+        setup = wiring.setup_digest(self._record, node)
+        if node.setup != setup and not node.leaving and not node.upgrade_to:
+            why = "the proxy or a mirror changes" if node.setup else node.why
+            return Task(Action.SET_UP, node.name, setup, why=why)
+        if node.mesh != self._mesh:
+            return Task(Action.UPDATE_PEERS, node.name, self._mesh, why="peer update")
+        return None
+
+    def _join(self, node: Node) -> Task | None:
+        record, control = self._record, node.role == "control"
+        action = Action.JOIN if record.founded else Action.INIT
+        begun = self._now.begun(action, node.name)
+        prepared = node.setup == wiring.setup_digest(record, node) and wiring.same_peers(
+            node.mesh, self._mesh
+        )
+        if not record.founded:
+            founds = node.name == record.founder and (begun or (prepared and node.mesh == self._mesh))
+            return Task(action, node.name, control_plane=True, why=node.why) if founds else None
+        if control and node is not self._next_control_node:
+            return None
+        if not begun and not (prepared and self._peers_are_told and self._versions_allow_joins):
+            return None
+        obstacle = quorum.against_changing(node.name, self._now.observed.members) if control else ""
+        # A control node's half-done join may be the very reason that the API is down.
+        obstacle = obstacle or ("" if control and begun else self._api_obstacle)
+        return Task(action, node.name, control_plane=control, why=node.why, waits_for=obstacle)
+
+    @cached_property
+    def _versions_allow_joins(self) -> bool:
+        return control_plane_is_current(self._record)
+
+    @cached_property
+    def _next_control_node(self) -> Node | None:
+        members = {member.node for member in self._now.observed.members or ()}
+        waiting = [node for node in self._controls if node.phase == Phase.CONFIGURED]
+        under_way = [n for n in waiting if n.name in members or self._now.begun(Action.JOIN, n.name)]
+        if under_way:
+            return max(under_way, key=lambda node: node.name in members)
+        if any(node.leaving and (node.drained or node.dead or not node.joined) for node in self._controls):
+            return None
+        return min(waiting, key=lambda n: self._now.failing(Action.UPDATE_PEERS, n.name), default=None)
+
+    @cached_property
+    def _uninformed(self) -> list[Node]:
+        """The working nodes that are due a peer update."""
+        return [
+            node
+            for node in wiring.peers(self._record)
+            if node.mesh != self._mesh
+            and not (node.leaving and node.drained)
+            and (self._now.healthy(node) or node.phase == Phase.CONFIGURED)
+        ]
+
+    @cached_property
+    def _peers_are_told(self) -> bool:
+        """Pods on a new node would be out of reach of a node that has not heard of it."""
+        return all(wiring.same_peers(node.mesh, self._mesh) or self._lags(node) for node in self._uninformed)
+
+    def _lags(self, node: Node) -> bool:
+        if node.role == "control" and node.joined:
+            return False  # nothing can join without the control nodes
+        return any(
+            self._now.failing(action, node.name) or self._now.age(f"{action} {node.name}") > PEER_PATIENCE
+            for action in (Action.UPDATE_PEERS, Action.SET_UP)
+        )
+
+    def _mark(self, node: Node) -> Task | None:
+        kind = (node.pool_key, node.machine)
+        if kind not in self._marks:
+            self._marks[kind] = wiring.marks_digest(wiring.marks_for(self._record, node))
+        if node.cordoned:
+            why = "it takes pods again"
+        elif node.marks != self._marks[kind] and node.pool_key in self._record.sizes:
+            why = "labels, annotations or taints change" if node.marks else node.why
+        else:
+            return None
+        return Task(Action.MARK, node.name, self._marks[kind], why=why, waits_for=self._api_obstacle)
+
+    def _upgrade(self, node: Node) -> Task | None:
+        why = f"version {node.version} → {node.upgrade_to}"
+        if node.cordoned and not node.drained:
+            return self._drain(node, why)
+        obstacle = self._against_restarting(node, Action.UPGRADE)
+        control = node.role == "control"
+        return Task(Action.UPGRADE, node.name, str(node.upgrade_to), None, control, why, obstacle)
+
+    def _renew(self, node: Node) -> Task | None:
+        if node.role != "control" or self._now.now - node.certified < RENEW_AFTER:
+            return None
+        obstacle = self._against_restarting(node, Action.RENEW)
+        why = "its certificates are nine months old"
+        return Task(Action.RENEW, node.name, control_plane=True, why=why, waits_for=obstacle)
+
+    def _against_restarting(self, node: Node, action: Action) -> str:
+        if node.role != "control":
+            return self._api_obstacle
+        if self._now.begun(action, node.name):
+            return ""
+        return self._api_obstacle or quorum.against_changing(node.name, self._now.observed.members)
+
+    def _drain(self, node: Node, why: str) -> Task | None:
+        if self._traffic_is_moving and node.leaving and not self._now.begun(Action.DRAIN, node.name):
+            return None
+        forced = node.name in self._record.spec.policy.force_remove
+        inputs = f"{node.phase}{' by force' if forced else ''}"
+        return Task(Action.DRAIN, node.name, inputs, why=why, waits_for=self._api_obstacle)
+
+    def _leave(self, node: Node) -> Task | None:
+        record = self._record
+        member = node.role == "control" and record.founded and not record.destroying
+        obstacle = "" if record.destroying else self._api_obstacle
+        if member:
+            moving = not node.dead and any(other.joined for other in self._uninformed)
+            if moving and not self._now.begun(Action.LEAVE, node.name):
+                return None  # the API proxies move first
+            obstacle = quorum.against_removing(node.name, self._now.observed.members) or obstacle
+        forced = "by force" if node.name in record.spec.policy.force_remove else ""
+        return Task(Action.LEAVE, node.name, forced, None, member, node.why, obstacle)
