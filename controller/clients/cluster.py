@@ -99,7 +99,7 @@ class ClusterLink:
         asked = {in_background(each.view): each for each in map(self._reach, _control_nodes(record))}
         for call, control in asked.items():
             timeout = SILENT_MEMBER_TIMEOUT if control.silent else LOOK_TIMEOUT
-            if wait([call], started + timeout - time.monotonic()).not_done:
+            if wait([call], started + timeout - time.monotonic()).not_done or call.exception():
                 control.silent = True
         views = [call.result() for call in asked if call.done() and not call.exception()]
         return membership(views, record.nodes)

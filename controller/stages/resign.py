@@ -1,0 +1,96 @@
+"""Takes a control node out of the control plane, in an order that is safe wherever it is cut.
+
+Its API server stops first, while it can still take itself out of the `kubernetes` Service. Its etcd member
+runs until the others have removed it: of two members, that removal needs both.
+"""
+
+from dataclasses import replace
+
+from controller.clients import kubernetes
+from controller.clients.etcd import EtcdMember
+from controller.errors import TemporaryError
+from controller.stages.job import Job
+from schemas.record import Node, Phase
+from schemas.spec import API_PORT
+
+# The kubelet stops a static pod gracefully. If it is itself down, the wait runs out and nothing is lost.
+STOP_API_SERVER = f"""
+cd /etc/kubernetes/manifests || exit 0
+rm -f kube-controller-manager.yaml kube-scheduler.yaml kube-apiserver.yaml
+for _ in $(seq 100); do
+    [ -n "$(ss -Hltn 'sport = :{API_PORT}')" ] || break
+    sleep 0.1
+done
+"""
+SETTLE_TRIES, SETTLE_PAUSE = 10, 1
+
+
+def resign(job: Job, node: Node, reachable: bool) -> None:
+    if not _removable(job, node):
+        return
+    if reachable:
+        with job.cluster.api(replace(job.record, nodes=_others(job, node))) as api:
+            kubernetes.find_node(api, node.name)  # raises unless another API server answers
+        job.report.progress(node.name, "stopping its API server")
+        job.leash.check()
+        job.cluster.run(node, STOP_API_SERVER)
+    job.report.progress(node.name, "leaving etcd")
+    # etcd refuses for a few seconds after a member has started, and may drop its answer to a removal.
+    for _ in range(SETTLE_TRIES):
+        try:
+            _remove(job, node)
+            return
+        except TemporaryError as error:
+            refusal = error
+            job.report.progress(node.name, f"leaving etcd: {error}")
+            job.leash.sleep(SETTLE_PAUSE)
+    raise refusal
+
+
+def check_quorum(members: tuple[EtcdMember, ...], leaving: EtcdMember) -> None:
+    voters = [member for member in members if not member.learner]
+    staying = [member for member in voters if member != leaving]
+    if not staying:
+        raise TemporaryError(f"{leaving.node} is etcd's last member: another control node must join first")
+    for group, verdict in (
+        (voters, "has no quorum"),
+        (staying, f"would have no quorum without {leaving.node}"),
+    ):
+        down = [member.node for member in group if not member.healthy]
+        if 2 * len(down) >= len(group):
+            raise TemporaryError(f"etcd {verdict}: bring back {', '.join(down)}")
+    if not any(member.leads and member.healthy for member in members):
+        raise TemporaryError("etcd has no leader: see that the control nodes reach each other")
+
+
+def _removable(job: Job, node: Node) -> tuple[EtcdMember, EtcdMember] | None:
+    """The node's member, and a healthy one that stays; None if etcd does not list the node."""
+    members = job.cluster.members(job.record)
+    if not members:
+        raise TemporaryError(f"no member of etcd answers, so {node.name} cannot leave it")
+    leaving = next((member for member in members if member.node == node.name), None)
+    if not leaving:
+        return None
+    check_quorum(members, leaving)
+    others = {other.name: other for other in _others(job, node)}
+    heirs = [member for member in members if member.healthy and not member.learner and member.node in others]
+    if not heirs:
+        raise TemporaryError(f"no other member of etcd that is a node of ours can take over from {node.name}")
+    return leaving, min(heirs, key=lambda heir: (others[heir.node].phase != Phase.READY, not heir.leads))
+
+
+def _remove(job: Job, node: Node) -> None:
+    if not (found := _removable(job, node)):
+        return
+    leaving, heir = found
+    if leaving.leads:
+        job.leash.check()
+        job.cluster.etcd(node).hand_leadership_to(heir)
+        job.report.log(f"{node.name}: etcd is now led by {heir.node}")
+    job.leash.check()
+    job.cluster.etcd(job.record.node(heir.node)).remove(leaving)
+    job.report.log(f"{node.name}: removed from etcd")
+
+
+def _others(job: Job, node: Node) -> tuple[Node, ...]:
+    return tuple(other for other in job.record.nodes if other.name != node.name)
