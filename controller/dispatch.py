@@ -64,7 +64,7 @@ class Dispatcher:
 
     @property
     def changing(self) -> bool:
-        return any(run.tasks[0].action != Action.SURVEY for run in self._runs)
+        return any(task.action != Action.SURVEY for run in self._runs for task in run.open)
 
     def doing(self) -> dict[str, str]:
         """Safe to call from any thread."""

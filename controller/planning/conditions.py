@@ -130,7 +130,7 @@ def _node_status(now: Situation, node: Node) -> NodeStatus:
         phase=node.phase,
         serverType=node.machine.server_type if node.machine else "static",
         version=node.version,
-        address=node.endpoint and node.endpoint.address,
+        address=node.endpoint.address if node.endpoint else None,
         healthy=now.healthy(node) if node.joined and not now.blind else None,
         volumes=seen.local_volumes if seen else (),
     )
@@ -149,6 +149,7 @@ def _notes(record: Record) -> Iterator[str]:
         )
     for name, stack in record.stacks.items():
         if stack.strays:
-            yield f"{name} holds machines with this cluster's id that are not its nodes: {', '.join(stack.strays)}"
+            strays = ", ".join(stack.strays)
+            yield f"{name} holds machines with this cluster's id that are not its nodes: {strays}"
         if stack.drift:
             yield f"Changed outside Keelwright on {name}: {', '.join(stack.drift)}"

@@ -107,7 +107,8 @@ def _departures(now: Situation) -> Iterator[Node]:
 
 def _pool_departures(now: Situation, pool: Pool, staying: list[Node], size: int) -> Iterator[Node]:
     record = now.record
-    current, outdated = [], []
+    current: list[Node] = []
+    outdated: list[Node] = []
     for node in _least_useful_first(now, staying):
         if node.joined:
             (current if fits(node, pool) else outdated).append(node)

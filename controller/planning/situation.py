@@ -1,6 +1,6 @@
 """What the planner is given, and the questions that all its parts ask of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from controller.planning.tasks import Action
 from controller.planning.wiring import digest
@@ -16,7 +16,7 @@ class Wish:
     """What Git's newest commit says of one cluster."""
 
     spec: ClusterSpec | None = None  # unset when the manifest is rejected or gone
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
     rejection: str = ""
     destroy: bool = False
 
