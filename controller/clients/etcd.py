@@ -8,6 +8,7 @@ import httpx2
 
 from controller.clients.tunnel import Tunnel
 from controller.errors import TemporaryError
+from schemas.observed import Member
 from schemas.record import Node
 
 GATEWAY = "https://localhost:2379/v3"
@@ -25,12 +26,9 @@ class View:
     members: list[dict[str, Any]]  # a learner lists none
 
 
-@dataclass(frozen=True)
-class EtcdMember:
+@dataclass(frozen=True, kw_only=True)
+class EtcdMember(Member):
     id: str
-    node: str  # the node with that peer address, or the address
-    healthy: bool
-    learner: bool
     leads: bool
 
 

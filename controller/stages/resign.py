@@ -4,18 +4,21 @@ Its API server stops first, while it can still take itself out of the `kubernete
 runs until the others have removed it: of two members, that removal needs both.
 """
 
+import shlex
 from dataclasses import replace
 
 from controller.clients import kubernetes
 from controller.clients.etcd import EtcdMember
 from controller.errors import TemporaryError
+from controller.planning import quorum
+from controller.stages.contact import MEMBER_FILE, claim_of
 from controller.stages.job import Job
 from schemas.record import Node, Phase
 from schemas.spec import API_PORT
 
 # The kubelet stops a static pod gracefully. If it is itself down, the wait runs out and nothing is lost.
 STOP_API_SERVER = f"""
-cd /etc/kubernetes/manifests || exit 0
+[ "$(cat {MEMBER_FILE})" = "$claim" ] && cd /etc/kubernetes/manifests || exit 0
 rm -f kube-controller-manager.yaml kube-scheduler.yaml kube-apiserver.yaml
 for _ in $(seq 100); do
     [ -n "$(ss -Hltn 'sport = :{API_PORT}')" ] || break
@@ -33,7 +36,7 @@ def resign(job: Job, node: Node, reachable: bool) -> None:
             kubernetes.find_node(api, node.name)  # raises unless another API server answers
         job.report.progress(node.name, "stopping its API server")
         job.leash.check()
-        job.cluster.run(node, STOP_API_SERVER)
+        job.cluster.run(node, f"claim={shlex.quote(claim_of(job.record, node))}{STOP_API_SERVER}")
     job.report.progress(node.name, "leaving etcd")
     # etcd refuses for a few seconds after a member has started, and may drop its answer to a removal.
     for _ in range(SETTLE_TRIES):
@@ -47,31 +50,18 @@ def resign(job: Job, node: Node, reachable: bool) -> None:
     raise refusal
 
 
-def check_quorum(members: tuple[EtcdMember, ...], leaving: EtcdMember) -> None:
-    voters = [member for member in members if not member.learner]
-    staying = [member for member in voters if member != leaving]
-    if not staying:
-        raise TemporaryError(f"{leaving.node} is etcd's last member: another control node must join first")
-    for group, verdict in (
-        (voters, "has no quorum"),
-        (staying, f"would have no quorum without {leaving.node}"),
-    ):
-        down = [member.node for member in group if not member.healthy]
-        if 2 * len(down) >= len(group):
-            raise TemporaryError(f"etcd {verdict}: bring back {', '.join(down)}")
-    if not any(member.leads and member.healthy for member in members):
-        raise TemporaryError("etcd has no leader: see that the control nodes reach each other")
-
-
 def _removable(job: Job, node: Node) -> tuple[EtcdMember, EtcdMember] | None:
     """The node's member, and a healthy one that stays; None if etcd does not list the node."""
     members = job.cluster.members(job.record)
     if not members:
-        raise TemporaryError(f"no member of etcd answers, so {node.name} cannot leave it")
+        raise TemporaryError(quorum.NO_ANSWER)
     leaving = next((member for member in members if member.node == node.name), None)
     if not leaving:
         return None
-    check_quorum(members, leaving)
+    if obstacle := quorum.against_removing(node.name, members):
+        raise TemporaryError(obstacle)
+    if not any(member.leads and member.healthy for member in members):
+        raise TemporaryError("etcd has no leader: see that the control nodes reach each other")
     others = {other.name: other for other in _others(job, node)}
     heirs = [member for member in members if member.healthy and not member.learner and member.node in others]
     if not heirs:

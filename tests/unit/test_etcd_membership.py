@@ -1,10 +1,6 @@
-"""Who etcd's members are, and when one may go."""
+"""Who etcd's members are, from what each of them says."""
 
-import pytest
-
-from controller.clients.etcd import EtcdMember, View, membership
-from controller.errors import TemporaryError
-from controller.stages.resign import check_quorum
+from controller.clients.etcd import View, membership
 from schemas.record import Node
 
 NODES = tuple(Node(f"c{n}", "control", "control", n, f"192.168.2.{n}", None, "1.34.3") for n in (1, 2, 3))
@@ -30,36 +26,3 @@ def test_the_list_of_a_member_that_was_cut_off_is_not_believed():
 
 def test_a_learner_alone_tells_nothing():
     assert membership([View("2", "1", (2, 50), [])], NODES) is None
-
-
-def members(states):
-    """A letter each, the leaving one first: Leads, up, down, or a learner that is Not started."""
-    return tuple(
-        EtcdMember(str(n), f"c{n}", healthy=state in "Lu", learner=state == "n", leads=state == "L")
-        for n, state in enumerate(states, 1)
-    )
-
-
-@pytest.mark.parametrize(
-    ("states", "refusal"),
-    [
-        ("Lu", None),
-        ("Luu", None),
-        ("dLu", None),
-        ("nL", None),
-        ("uLud", None),
-        ("L", "last member"),
-        ("Ln", "last member"),
-        ("du", "has no quorum: bring back c1"),
-        ("ddu", "has no quorum: bring back c1, c2"),
-        ("Lud", "would have no quorum without c1: bring back c3"),
-        ("uuu", "no leader"),
-    ],
-)
-def test_a_member_goes_only_with_quorum_before_and_after(states, refusal):
-    now = members(states)
-    if refusal:
-        with pytest.raises(TemporaryError, match=refusal):
-            check_quorum(now, now[0])
-    else:
-        check_quorum(now, now[0])
