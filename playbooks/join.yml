@@ -1,0 +1,12 @@
+---
+- name: Found the cluster, or join it
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Join
+      ansible.builtin.import_role:
+        name: kubeadm
+        tasks_from: join
+
+    - name: Finished
+      ansible.builtin.debug:

@@ -1,0 +1,12 @@
+---
+- name: Renew a control node's certificates
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Renew
+      ansible.builtin.import_role:
+        name: kubeadm
+        tasks_from: renew
+
+    - name: Finished
+      ansible.builtin.debug:

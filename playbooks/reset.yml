@@ -1,0 +1,12 @@
+---
+- name: Clean a static host, so that it can join another cluster
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Reset
+      ansible.builtin.import_role:
+        name: cleanup
+        tasks_from: reset
+
+    - name: Finished
+      ansible.builtin.debug:

@@ -1,0 +1,43 @@
+# Each of peers_to_reach is NAME=PUBLIC_KEY.
+unreached_peers() {
+  local peer met
+  met=$(wg show "$interface" latest-handshakes | awk '$2 > 0')
+  for peer in "${peers_to_reach[@]}"; do [[ $met == *"${peer#*=}"* ]] || echo "${peer%%=*}"; done
+}
+all_peers_reached() { [[ ! $(unreached_peers) ]]; }
+
+# A learner refuses this call.
+votes_in_etcd() {
+  local pki=/etc/kubernetes/pki/etcd
+  kubectl --kubeconfig /dev/null --server https://127.0.0.1:2379 --request-timeout 3s \
+    --certificate-authority $pki/ca.crt --client-certificate $pki/peer.crt --client-key $pki/peer.key \
+    create --raw /v3/cluster/member/list -f - <<<'{}'
+}
+
+# With two members, the API is down for as long as this node's etcd is.
+if [[ -e /etc/kubernetes/manifests/etcd.yaml ]]; then systemctl start kubelet; fi
+
+cluster_is_founded() { as_node get --raw /api/v1/namespaces/kube-system/configmaps/kubelet-config; }
+within 90 cluster_is_founded ||
+  fail "$node cannot reach the API on $api_servers; is UDP port $mesh_port open between them? $(cluster_is_founded 2>&1 | tail -1)"
+within 30 all_peers_reached ||
+  fail "$node and $(unreached_peers | paste -sd,) cannot reach each other: open UDP port $mesh_port on one side"
+
+skipped=preflight
+if [[ -e $folder/checked ]]; then
+  # kubeadm refuses to start the kubelet of a node that has registered, and to promote a member twice.
+  registered=$(as_node get node "$node" --ignore-not-found -o name)
+  if [[ -s /etc/kubernetes/manifests/etcd.yaml ]] && within 10 votes_in_etcd; then
+    skipped+=,check-etcd,control-plane-join/etcd
+    [[ $(kubeadm join --help) != *etcd-join* ]] || skipped=${skipped/control-plane-join\/etcd/etcd-join}
+  fi
+fi
+check_host join
+
+if [[ ${registered-} ]]; then
+  skipped+=,kubelet-start
+  systemctl start kubelet
+  as_node annotate node "$node" --overwrite kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
+fi
+kubeadm join "$config" --skip-phases "$skipped"
+mark joined

@@ -1,0 +1,19 @@
+---
+# One task, since every node runs it whenever another comes or goes.
+- name: Connect the mesh and the API proxy
+  converge:
+    name: peers
+    files:
+      - path: /etc/wireguard/{{ mesh_interface }}.conf
+        content: "{{ lookup('template', 'wireguard.conf.j2') }}"
+        mode: "0600"
+      - path: /etc/keelwright/firewall
+        content: "{{ lookup('template', 'firewall.j2') }}"
+        mode: "0755"
+      - path: /etc/keelwright/api-proxy.conf
+        content: "{{ lookup('template', 'api-proxy.conf.j2') if pod_range else none }}"
+      - path: /etc/systemd/system/keelwright-api-proxy.service
+        content: "{{ lookup('file', 'keelwright-api-proxy.service', rstrip=false) if pod_range else none }}"
+    script: "{{ lookup('file', 'apply.sh') }}"
+    values:
+      interface: "{{ mesh_interface }}"

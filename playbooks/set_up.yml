@@ -1,0 +1,25 @@
+---
+- name: Make a bare host ready to join
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Packages
+      ansible.builtin.import_role:
+        name: packages
+
+    - name: Data disk
+      ansible.builtin.import_role:
+        name: data_disk
+      when: data_disk_candidates | length > 0
+
+    - name: Container runtime
+      ansible.builtin.import_role:
+        name: runtime
+      when: node_role != 'loadbalancer'
+
+    - name: Peers
+      ansible.builtin.import_role:
+        name: peers
+
+    - name: Finished
+      ansible.builtin.debug:

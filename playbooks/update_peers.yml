@@ -1,0 +1,11 @@
+---
+- name: Tell a node who else is in the cluster
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Peers
+      ansible.builtin.import_role:
+        name: peers
+
+    - name: Finished
+      ansible.builtin.debug:
