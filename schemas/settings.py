@@ -1,0 +1,111 @@
+"""keelwright.yaml: what holds for the whole fleet, and deserves review."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from schemas.documents import read_documents
+from schemas.findings import Findings
+from schemas.policy import STAGES, in_stage_order
+from schemas.problems import Invalid, Problem, suggest
+from schemas.spec import Access, Mirrors, Policy
+from schemas.values import Cidr, Duration, Model, Name, Url, check_url, parse_duration
+
+__all__ = ["SETTINGS_FILE", "Settings", "SettingsFile", "parse_duration", "parse_settings"]
+
+SETTINGS_FILE = "keelwright.yaml"
+
+
+@dataclass(frozen=True)
+class Settings:
+    path: str = "clusters"  # relative to the repository's root, which is "."
+    destroy: tuple[str, ...] = ()
+    mirrors: Mirrors = field(default_factory=Mirrors)
+    access: Access = field(default_factory=Access)
+    policy: Policy = field(default_factory=Policy)  # for whatever a manifest does not set
+    errors: tuple[
+        Problem, ...
+    ] = ()  # if there are any, all else but `path` is a default, and not to be applied
+
+
+def _in_tree(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in path.parts or "\\" in text or not text.isprintable():
+        raise Invalid(
+            "this is not a folder inside the repository", "write it from the root, like infra/clusters"
+        )
+    return str(path)
+
+
+def _stage(name: str) -> str:
+    if name not in STAGES:
+        raise Invalid("there is no such stage", suggest(name, STAGES))
+    return name
+
+
+def _registry(text: str) -> str:
+    return check_url(text if "://" in text else f"https://{text}").rstrip("/")
+
+
+class MirrorSettings(Model):
+    apt: Url | None = Field(None, description="Stands for the distribution's package archive.")
+    kubernetes: Url | None = Field(None, description="Stands for the root of Kubernetes' package repository.")
+    images: Annotated[str, AfterValidator(_registry)] | None = Field(
+        None, description="A registry that stands for every other; HTTPS unless it says http://."
+    )
+
+
+class AccessSettings(Model):
+    ssh: list[Cidr] = Field(
+        list(Access.ssh), min_length=1, description="Who may reach SSH; the controller must be among them."
+    )
+    api: list[Cidr] = Field(list(Access.api), description="Who may reach the Kubernetes API.")
+
+
+class SettingsFile(Model):
+    path: Annotated[str, AfterValidator(_in_tree)] = Field(
+        Settings.path, description="The manifests' folder."
+    )
+    deadlines: dict[Annotated[str, AfterValidator(_stage)], Duration] = Field(
+        {}, description="How long each stage may take before an alert, like 90s, 5m or 1h30m."
+    )
+    destroy: list[Name] = Field(
+        [], description="The ids of clusters to destroy, once their manifests are gone."
+    )
+    mirrors: MirrorSettings = Field(
+        MirrorSettings(), description="Where nodes get software, if not upstream."
+    )
+    access: AccessSettings = Field(
+        AccessSettings(), description="The ranges that the clouds' firewalls let in."
+    )
+    repair: Literal["replace", "alert"] = Field("replace", description="What to do about a dead node.")
+    repair_after: Duration = Field(
+        "5m", description="How long a node may be NotReady before it counts as dead."
+    )
+
+
+def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Settings, tuple[Problem, ...]]:
+    documents = list(read_documents(file, data or b""))
+    if not documents:
+        return Settings(), ()
+    findings = Findings(documents[0])
+    given = findings.validate(SettingsFile) if documents[0].readable else None
+    problems = findings.problems
+    problems += [
+        Problem(file, d.line, "", "", "settings are one document", "remove the ---") for d in documents[1:2]
+    ]
+    if problems or not given:
+        errors = tuple(sorted(problems))
+        named = None if any(error.field == "path" for error in errors) else documents[0].text_at("path")
+        return Settings(path=_in_tree(named or Settings.path), errors=errors), errors
+    deadlines = in_stage_order({stage: parse_duration(text) for stage, text in given.deadlines.items()})
+    settings = Settings(
+        path=given.path,
+        destroy=tuple(sorted(set(given.destroy))),
+        mirrors=Mirrors(given.mirrors.apt, given.mirrors.kubernetes, given.mirrors.images),
+        access=Access(tuple(sorted(set(given.access.ssh))), tuple(sorted(set(given.access.api)))),
+        policy=Policy(deadlines, repair=given.repair, repair_after=parse_duration(given.repair_after)),
+    )
+    return settings, ()
