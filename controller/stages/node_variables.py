@@ -6,8 +6,7 @@ from urllib.parse import quote
 
 from controller.errors import PermanentError
 from controller.keys import ClusterKeys
-from controller.local import COREDNS_TAG, ETCD_TAG
-from controller.local.site import MIRRORS
+from controller.local import COREDNS_TAG, ETCD_TAG, MIRRORS
 from controller.planning import wiring
 from controller.redaction import conceal, conceal_credentials
 from schemas.record import Node, Record

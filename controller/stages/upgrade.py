@@ -1,6 +1,6 @@
 """The upgrade stage: a drained node to the next Kubernetes version, or a control node to new certificates."""
 
-from controller.local.site import prepare
+from controller.local.images import READY_MADE, prepare
 from controller.planning.tasks import Action
 from controller.stages import plays
 from controller.stages.job import Job
@@ -31,5 +31,5 @@ def _upgrade(job: Job) -> None:
     if is_local(job.record):
         for node in job.nodes:
             job.report.progress(node.name, "Stock the local mirror")
-            prepare(job.config.cache, node.machine.image if node.machine else "debian-13", targets[node.name])
+            prepare(job.config.cache, node.machine.image if node.machine else READY_MADE, targets[node.name])
     plays.carry_out(job, "upgrade.yml", variables, confirm)

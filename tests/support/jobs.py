@@ -10,6 +10,7 @@ from controller.clients.cluster import ClusterLink
 from controller.clients.leash import Leash
 from controller.config import Config
 from controller.keys import new_cluster_keys
+from controller.local.site import HostSpec
 from controller.planning import wiring
 from controller.planning.effects import after
 from controller.planning.tasks import Action, Done, Task
@@ -39,7 +40,7 @@ class Report:
 
 def local_record(controls=1, workers=2, version="1.34.3", image="debian-13"):
     """With nodes control-1… and worker-1…, which have no endpoints yet."""
-    machine = Machine("here", "local", "small", image)
+    machine = Machine("here", "local", "2cpu-2gb", image)
     provider = Provider("here", "local")
     pools = (
         Pool("control", "control", controls, controls, machine),
@@ -73,8 +74,14 @@ class Bench:
         self.report = Report()
         (home / "lease").write_text(str(math.inf))
 
-    def place(self, name, endpoint):
-        self.change_node(name, endpoint=endpoint, phase=Phase.PROVISIONED)
+    def provision(self, site, *names):
+        for node in map(self.record.node, names):
+            keys = self.keys.login_key().public, self.keys.host_key(node.name).private
+            machine = node.machine
+            spec = HostSpec(
+                self.record.id, node.name, machine.server_type, machine.image, node.version, *keys
+            )
+            self.change_node(node.name, endpoint=site.create_host(spec), phase=Phase.PROVISIONED)
 
     def change_node(self, name, **changes):
         self.record = self.record.with_nodes([replace(self.record.node(name), **changes)])
