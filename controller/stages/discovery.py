@@ -1,0 +1,181 @@
+"""Asks a provider what exists, and takes what is ours back into the state.
+
+OpenTofu saves its state only now and then, so a crash can lose resources that were made. Everything has a
+name that follows from the record, and is found again by that.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from controller.clients.tofu import PLAN, Problem
+from controller.errors import PermanentError, TemporaryError
+from controller.stages.workbench import Workbench
+from stacks.blueprint import Blueprint, Claim, Lookup, Resource, node_of, part_of
+from stacks.hcl import Block, Expr, render
+from stacks.layout import ownership
+
+NOTHING_TO_IMPORT = re.compile(r'import an existing object to "(.+?\])", the provider detected that no')
+
+
+class Answers:
+    """The provider's answers to some look-ups, all from one run of OpenTofu."""
+
+    def __init__(self, bench: Workbench, stack: Blueprint, lookups: Iterable[Lookup]) -> None:
+        self._bench = bench
+        self._addresses: dict[str, str] = {}
+        document = stack.preamble()
+        for lookup in lookups:
+            if _question(lookup) not in self._addresses:
+                name = f"question{len(self._addresses)}"
+                self._addresses[_question(lookup)] = f"data.{lookup.source}.{name}"
+                body = render(Block(lookup.arguments))
+                document.setdefault("data", {}).setdefault(lookup.source, {})[name] = body
+        if not self._addresses:
+            return
+        tofu = bench.tofu_in(bench.tofu.folder / "look")
+        (tofu.folder / "look.tf.json").write_text(json.dumps(document))
+        bench.tell("looking for what exists")
+        self._problems = tofu.plan()
+        if not (tofu.folder / PLAN).exists():
+            raise bench.error(self._problems)
+        self._found = tofu.read_plan().existing
+
+    def __getitem__(self, lookup: Lookup) -> list[str]:
+        """Raises the provider's error if there was no answer: that is never taken for "none"."""
+        address = self._addresses[_question(lookup)]
+        if own := [problem for problem in self._problems if problem.address == address]:
+            # A region that cannot be reached while others answer does not exist, and holds nothing.
+            nowhere = self._bench.cloud.nowhere if self._found.keys() & self._addresses.values() else None
+            for pattern in filter(None, (lookup.absent, nowhere)):
+                if all(re.search(pattern, problem.message) for problem in own):
+                    return []
+            raise self._bench.error(Problem(problem.message) for problem in own)
+        if address not in self._found:
+            asked = self._addresses.values()
+            raise self._bench.error(problem for problem in self._problems if problem.address not in asked)
+        return list(lookup.pick(self._found[address]))
+
+
+@dataclass
+class Findings:
+    strays: tuple[str, ...] = ()
+    # The DNS resources that must not be written, each with the reason.
+    refused: dict[str, PermanentError | TemporaryError] = field(default_factory=dict)
+
+
+def adopt(bench: Workbench, stack: Blueprint, everything: bool) -> Findings:
+    """Import those of the stack's resources that exist: `everything`, or just the DNS records new to it."""
+    held = bench.state.resources()
+    claims = [claim for claim in stack.claims if any(item.address not in held for item in claim.resources)]
+    sought = [
+        item
+        for address, item in stack.resources.items()
+        if everything and part_of(address) != "dns" and not (address in held and bench.established(address))
+    ]
+    census = stack.census if everything else []
+    lookups = [
+        item.find for item in (*sought, *(r for claim in claims for r in claim.resources)) if item.find
+    ]
+    lookups += [lookup for claim in claims for lookup in (claim.owners, *claim.occupants)]
+    answers = Answers(bench, stack, [*lookups, *census])
+
+    findings = Findings()
+    for claim in claims:
+        try:
+            if _is_ours(claim, answers, bench.job.record.id):
+                sought += claim.resources
+        except (PermanentError, TemporaryError) as error:
+            findings.refused |= {item.address: error for item in claim.resources if item.address not in held}
+    _import(bench, stack, _import_ids(bench, sought, answers))
+    findings.strays = _strays(census, answers, bench)
+    return findings
+
+
+def adopt_local(bench: Workbench, stack: Blueprint, doomed: Collection[str]) -> Findings:
+    """The same for local hosts, which OpenTofu cannot see. Making or deleting one twice does no harm."""
+    exists, unknown = at_site(bench)
+    # OpenTofu runs no destroy provisioner for what is tainted, so that is imported afresh.
+    gone = {address for address in bench.state.resources() if not exists(address)}
+    bench.state.forget((gone - set(doomed)) | bench.state.tainted())
+    held = bench.state.resources()
+    _import(
+        bench,
+        stack,
+        {
+            address: address
+            for address in stack.resources.keys() - held.keys()
+            if address in doomed or (bench.established(address) and exists(address))
+        },
+    )
+    return Findings(strays=unknown)
+
+
+def at_site(bench: Workbench) -> tuple[Callable[[str], bool], tuple[str, ...]]:
+    """Whether a local resource exists, by its address; and the hosts that the record does not know."""
+    assert bench.site
+    record = bench.job.record
+    present = {"machine": set(bench.site.hosts(record.id)), "disk": bench.site.disks(record.id)}
+
+    def exists(address: str) -> bool:
+        return part_of(address) not in present or node_of(address) in present[part_of(address)]
+
+    return exists, tuple(sorted(present["machine"] - {node.name for node in record.nodes}))
+
+
+def _strays(census: Iterable[Lookup], answers: Answers, bench: Workbench) -> tuple[str, ...]:
+    ours = {attributes["id"].lower() for attributes in bench.state.resources().values()}
+    return tuple(
+        sorted({found for lookup in census for found in answers[lookup] if found.lower() not in ours})
+    )
+
+
+def _is_ours(claim: Claim, answers: Answers, cluster: str) -> bool:
+    """False while the name is free."""
+    owners = [value.strip('"') for value in answers[claim.owners]]
+    if owners == [ownership(cluster)]:
+        return True
+    if owners or any(answers[lookup] for lookup in claim.occupants):
+        raise PermanentError(
+            f"The DNS name {claim.name} is taken, and not by this cluster; it was left as it is. "
+            "Choose another hostname, or delete its records."
+        )
+    return False
+
+
+def _import_ids(bench: Workbench, sought: list[Resource], answers: Answers) -> dict[str, str | Expr]:
+    ids = {address: attributes["id"] for address, attributes in bench.state.resources().items()}
+    imports = {}
+    for item in sought:
+        if item.find:
+            found = answers[item.find]
+            # A lost apply may have replaced what the state still holds.
+            if found and ids.get(item.address, "").lower() not in map(str.lower, found):
+                ids[item.address] = found[0]
+                imports[item.address] = item.import_id(found[0])
+        elif item.address not in ids and all(need.address in ids for need in item.needs):
+            imports[item.address] = item.import_id(*(ids[need.address] for need in item.needs))
+    return imports
+
+
+def _import(bench: Workbench, stack: Blueprint, imports: dict[str, str | Expr]) -> None:
+    """The plan is made for its imports alone, and never applied."""
+    bench.state.forget(imports.keys() & bench.state.resources().keys())
+    file = bench.tofu.folder / "imports.tf.json"
+    while imports:
+        file.write_text(json.dumps({"import": [{"to": to, "id": render(id)} for to, id in imports.items()]}))
+        problems = bench.plan(stack.only([*bench.state.resources(), *imports]))
+        file.unlink()
+        if not problems:
+            bench.state.write(bench.tofu.planned_from())
+            return
+        matches = (NOTHING_TO_IMPORT.search(problem.message) for problem in problems)
+        absent = {match[1].replace('\\"', '"') for match in matches if match} & imports.keys()
+        if not absent:
+            raise bench.error(problems)
+        imports = {address: id for address, id in imports.items() if address not in absent}
+
+
+def _question(lookup: Lookup) -> str:
+    return repr((lookup.source, lookup.arguments))
