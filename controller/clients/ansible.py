@@ -83,7 +83,7 @@ def run_playbook(
     )
     config = runner.config
     config.command = leash.supervised(
-        [sys.executable, "-I", "-m", "ansible", "playbook", *config.command[1:]]
+        [sys.executable, "-I", "-Wignore", "-m", "ansible", "playbook", *config.command[1:]]
     )
     config.env = _environment(scratch, config.artifact_dir)
     config.cwd = str(sockets)  # a socket's path has to be short, so ours are relative

@@ -1,26 +1,31 @@
 config=--config=$folder/config.yaml
-
-# check_host init|join: once only, since afterwards the checks would trip over an earlier attempt's work.
-check_host() {
-  if [[ -e $folder/checked ]]; then
-    discard_half_written_files
-  else
-    kubeadm "$1" phase preflight "$config" "$ignore_checks,FileAvailable--etc-kubernetes-pki-ca.crt"
-    touch "$folder/checked"
-    sync "$folder"
-  fi
-  systemctl enable --quiet --no-reload kubelet
-}
+ignored_checks+=(FileAvailable--etc-kubernetes-pki-ca.crt)
+skipped=()
 
 # kubeadm makes again what is missing, but stops at what is cut short. etcd's data is never touched.
-discard_half_written_files() {
+carry_on() {
   echo "carrying on from an earlier attempt"
   systemctl stop kubelet
-  find /etc/kubernetes /var/lib/kubelet/pki -type f -empty -delete
+  find /etc/kubernetes /var/lib/kubelet/pki -type f -empty ! -name '.*' -delete
   local key
   for key in /etc/kubernetes/pki/{,etcd/}*.key /var/lib/kubelet/pki/kubelet.key; do
     [[ $key == */sa.key || -e $key && -e ${key%.key}.crt ]] || rm -f "$key" "${key%.key}.crt"
   done
+  # Once passed, the checks would trip over that attempt's work.
+  if [[ -e /var/lib/kubelet/config.yaml || $(compgen -G '/etc/kubernetes/manifests/*.yaml') ]]; then
+    skipped+=(preflight)
+  fi
+}
+
+begin() {
+  if [[ -e $folder/begun ]]; then
+    carry_on
+  else
+    [[ ! -e /var/lib/etcd/member ]] || refuse "/var/lib/etcd holds another cluster's data: move it away"
+    touch "$folder/begun"
+    sync "$folder"
+  fi
+  systemctl enable --quiet --no-reload kubelet
 }
 
 adapt_to_host

@@ -1,3 +1,4 @@
+commas() { local IFS=, && echo "$*"; }
 as_node() { kubectl --kubeconfig "$folder/node.conf" --request-timeout 5s "$@"; }
 as_admin() { kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 10s "$@"; }
 own_api_is_ready() { as_node --server "$own_api" get --raw /readyz; }
@@ -8,7 +9,7 @@ wait_for_own_api() {
 
 # A mark must not reach the disk before the work that it stands for.
 mark() {
-  sync --file-system "$folder"
+  find /etc/kubernetes /var/lib/kubelet/{pki,*.yaml,*.env} -path /etc/kubernetes/tmp -prune -o -exec sync {} +
   touch "$folder/$1"
 }
 
@@ -19,7 +20,7 @@ adapt_to_host() {
   printf '{"resolvConf": "%s"}\n' "$resolver" >"$folder/patches/kubeletconfiguration1+merge.json"
   # From 1.35 on, this check rejects cgroup v1 even when the kubelet accepts it.
   [[ -e /sys/fs/cgroup/cgroup.controllers ]] || ignored_checks+=(SystemVerification)
-  ignore_checks=--ignore-preflight-errors=$(IFS=, && echo "${ignored_checks[*]}")
+  ignore_checks=--ignore-preflight-errors=$(commas "${ignored_checks[@]}")
 }
 
 edit_corefile() {

@@ -1,7 +1,8 @@
-check_host init
+begin
 
 # The kubelet has its certificate, so kubeadm need neither make one nor swap it later.
 install -m 600 "$folder/node.conf" /etc/kubernetes/kubelet.conf
-kubeadm init "$config" --skip-token-print --skip-phases preflight,kubeconfig/kubelet,kubelet-finalize,show-join-command
+skipped+=(kubeconfig/kubelet kubelet-finalize show-join-command)
+kubeadm init "$config" "$ignore_checks" --skip-token-print --skip-phases "$(commas "${skipped[@]}")"
 edit_corefile
 mark joined

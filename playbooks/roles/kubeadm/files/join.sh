@@ -23,21 +23,22 @@ within 90 cluster_is_founded ||
 within 30 all_peers_reached ||
   fail "$node and $(unreached_peers | paste -sd,) cannot reach each other: open UDP port $mesh_port on one side"
 
-skipped=preflight
-if [[ -e $folder/checked ]]; then
-  # kubeadm refuses to start the kubelet of a node that has registered, and to promote a member twice.
+# kubeadm refuses to promote a member twice, and to start the kubelet of a node that has registered.
+registered=
+if [[ -e $folder/begun ]]; then
   registered=$(as_node get node "$node" --ignore-not-found -o name)
   if [[ -s /etc/kubernetes/manifests/etcd.yaml ]] && within 10 votes_in_etcd; then
-    skipped+=,check-etcd,control-plane-join/etcd
-    [[ $(kubeadm join --help) != *etcd-join* ]] || skipped=${skipped/control-plane-join\/etcd/etcd-join}
+    echo "$node already votes in etcd"
+    [[ $(kubeadm join --help) == *etcd-join* ]] && skipped+=(etcd-join) || skipped+=(control-plane-join/etcd)
+    skipped+=(check-etcd)
   fi
 fi
-check_host join
+begin
 
-if [[ ${registered-} ]]; then
-  skipped+=,kubelet-start
+if [[ $registered ]]; then
+  skipped+=(kubelet-start)
   systemctl start kubelet
   as_node annotate node "$node" --overwrite kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
 fi
-kubeadm join "$config" --skip-phases "$skipped"
+kubeadm join "$config" "$ignore_checks" --skip-phases "$(commas "${skipped[@]}")"
 mark joined

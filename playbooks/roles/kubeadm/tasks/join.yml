@@ -4,7 +4,7 @@
     name: join
     unit: "{{ kubeadm_unit }}"
     creates: "{{ kubeadm_folder }}/joined"
-    files: "{{ kubeadm_node_files + (kubeadm_control_files if node_role == 'control' else []) }}"
+    files: "{{ kubeadm_patches + kubeadm_node_files + (kubeadm_control_files if node_role == 'control' else []) }}"
     script: "{{ query('file', 'common.sh', 'before_joining.sh', 'init.sh' if node_is_founder else 'join.sh') | join('\n\n') }}"
     values: "{{ kubeadm_values | combine(kubeadm_join_values) }}"
   vars:

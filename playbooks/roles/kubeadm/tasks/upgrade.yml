@@ -4,6 +4,6 @@
     name: upgrade
     unit: "{{ kubeadm_unit }}"
     creates: "{{ kubeadm_folder }}/upgraded-to-{{ kubernetes_version }}"
-    files: ["{{ kubeadm_kubelet_patch }}"]
+    files: "{{ kubeadm_patches }}"
     script: "{{ query('file', 'common.sh', 'upgrade.sh') | join('\n\n') }}"
     values: "{{ kubeadm_values | combine({'first': node_upgrades_first}) }}"

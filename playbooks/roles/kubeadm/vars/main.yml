@@ -2,13 +2,17 @@
 kubeadm_folder: /etc/keelwright/kubeadm
 kubeadm_v1beta4: "{{ kubernetes_minor >= 31 }}"
 
-# The cluster's kubelet settings are its founder's. These are each node's own, and outlast upgrades.
-kubeadm_kubelet_patch:
-  path: "{{ kubeadm_folder }}/patches/kubeletconfiguration0+merge.json"
-  content: >-
-    {{ {'cgroupDriver': platform.cgroup_driver}
-       | combine({'failCgroupV1': false} if kubernetes_minor >= 31 else {}, platform.kubelet)
-       | to_json }}
+kubeadm_patches:
+  # The cluster's kubelet settings are its founder's. These are each node's own, and outlast upgrades.
+  - path: "{{ kubeadm_folder }}/patches/kubeletconfiguration0+merge.json"
+    content: >-
+      {{ {'cgroupDriver': platform.cgroup_driver}
+         | combine({'failCgroupV1': false} if kubernetes_minor >= 31 else {}, platform.kubelet)
+         | to_json }}
+  # Or a new cluster has no DNS for ten seconds. Before 1.31, kubeadm passes over this file.
+  - path: "{{ kubeadm_folder }}/patches/corednsdeployment+strategic.yaml"
+    content: |
+      spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 2}}]}}}
 
 kubeadm_values:
   folder: "{{ kubeadm_folder }}"
@@ -20,7 +24,6 @@ kubeadm_values:
   corefile_edit: "{{ platform.corefile_edit }}"
 
 kubeadm_node_files:
-  - "{{ kubeadm_kubelet_patch }}"
   - path: "{{ kubeadm_folder }}/config.yaml"
     content: "{{ lookup('template', 'config.yaml.j2') }}"
   - path: "{{ kubeadm_folder }}/node.conf"
