@@ -1,0 +1,46 @@
+"""A server type, as the files from which kubelet learns a machine's size. It reports; it does not limit."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from controller.errors import PermanentError
+from controller.local.container import Mount, bind
+from controller.local.programs import put
+
+MAX_CPUS = 256
+MAX_GIGABYTES = 4096
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cpus: int
+    gigabytes: int
+
+    @classmethod
+    def of(cls, server_type: str) -> "Capacity":
+        size = re.fullmatch(r"([1-9]\d{0,5})cpu-([1-9]\d{0,5})gb", server_type)
+        if not size or int(size[1]) > MAX_CPUS or int(size[2]) > MAX_GIGABYTES:
+            raise PermanentError(
+                f"The local provider has no server type {server_type!r}. Write it as Ncpu-Mgb, "
+                f"from 1cpu-1gb to {MAX_CPUS}cpu-{MAX_GIGABYTES}gb."
+            )
+        return cls(int(size[1]), int(size[2]))
+
+    def write(self, folder: Path) -> list[Mount]:
+        memory = dict.fromkeys(("MemTotal", "MemFree", "MemAvailable"), self.gigabytes << 20)
+        memory |= dict.fromkeys(("Buffers", "Cached", "SwapCached", "SwapTotal", "SwapFree"), 0)
+        put(folder / "meminfo", "".join(f"{name}: {size} kB\n" for name, size in memory.items()))
+        # Otherwise kubelet would refuse the machine's swap, and `swapoff -a` would turn it off.
+        put(folder / "swaps", "Filename\tType\tSize\tUsed\tPriority\n")
+        cpu = folder / "system/cpu"
+        for name in ("online", "possible", "present"):
+            put(cpu / name, f"0-{self.cpus - 1}\n")
+        for number in range(self.cpus):
+            put(cpu / f"cpu{number}/topology/core_id", f"{number}\n")
+            put(cpu / f"cpu{number}/topology/physical_package_id", "0\n")
+        return [
+            bind(folder / "meminfo", "/proc/meminfo", "ro"),
+            bind(folder / "swaps", "/proc/swaps", "ro"),
+            bind(folder / "system", "/sys/devices/system", "ro"),
+        ]
