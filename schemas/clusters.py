@@ -14,7 +14,7 @@ from schemas.pools import Pools
 from schemas.problems import Invalid, Problem, errors_among
 from schemas.references import CLUSTERS, STATIC_POOLS, check_references
 from schemas.spec import POD_NETWORK, SERVICE_NETWORK, ClusterSpec, Policy, Pool, Proxy
-from schemas.values import check_url, comma_separated
+from schemas.values import check_url, cluster_key, comma_separated
 
 MAX_NODES = 256  # each takes one /24 of the pod range
 
@@ -66,10 +66,11 @@ def parse_manifest(document: Document) -> ParsedManifest:
     if not findings.problems and not specs:
         findings.warn(("spec",), "this manifest declares no cluster", "add one under kubernetes.clusters")
 
-    keys = {f"{namespace}/{name.lower()}": at for at, name in document.texts(f"{CLUSTERS}.name")}
-    endpoints = document.texts(f"{STATIC_POOLS}.nodes.*.endpoint")
+    named = document.texts(f"{CLUSTERS}.name")
+    keys = {key: at for at, name in named if (key := cluster_key(namespace, name))}
+    hosts = findings.sound(manifest.StaticNode, f"{STATIC_POOLS}.nodes.*")
     claims = [mention("cluster", at, key) for key, at in keys.items()]
-    claims += [mention("host", at, endpoint) for at, endpoint in endpoints]
+    claims += [mention("host", (*at, "endpoint"), host.endpoint) for at, host in hosts]
     claims += [mention("DNS name", at, name) for at, name in balancers.dns_names]
     return ParsedManifest(
         problems=tuple(dict.fromkeys(findings.problems)),

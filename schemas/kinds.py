@@ -11,6 +11,7 @@ from typing import Literal
 
 from schemas.documents import Document
 from schemas.problems import closest
+from schemas.values import cluster_key
 
 Kind = Literal["InputManifest", "TemplateGitReference", "Secret", "other"]
 
@@ -41,10 +42,10 @@ def with_list_items(documents: Iterable[Document]) -> Iterator[Document]:
 
 
 def kind_of(document: Document) -> Kind:
-    if document.readable:
-        kinds, versions = [document.text_at("kind")], [document.text_at("apiVersion")]
-    else:  # several, where a `---` is missing
-        kinds, versions = _outermost("kind", document.text), _outermost("apiVersion", document.text)
+    kinds, versions = [document.text_at("kind")], [document.text_at("apiVersion")]
+    if document.flaws:  # it may not parse, or be two documents with no `---` between them
+        kinds += _outermost("kind", document.text)
+        versions += _outermost("apiVersion", document.text)
     if "InputManifest" in kinds or any(closest(kind, ["InputManifest"], 0.85) for kind in kinds):
         return "InputManifest"
     if "TemplateGitReference" in kinds:
@@ -75,7 +76,7 @@ def guess_cluster_keys(text: str) -> tuple[str, ...]:
     namespaces = _values("namespace", _block("metadata", text))
     namespace = namespaces[0] if namespaces else "default"
     names = _values("name", _block("kubernetes", text))
-    return tuple(dict.fromkeys(f"{namespace}/{name.lower()}" for name in names))
+    return tuple(dict.fromkeys(key for name in names if (key := cluster_key(namespace, name))))
 
 
 def _has_our_fields(document: Document) -> bool:

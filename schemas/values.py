@@ -58,6 +58,14 @@ def as_node_label(text: str) -> str:
     return re.sub("[ :_]", "-", text.lower())
 
 
+def cluster_key(namespace: str, name: str) -> str | None:
+    """None unless both are valid: even a rejected cluster's key becomes a path on the state branch."""
+    try:
+        return f"{_namespace(namespace)}/{_name(name).lower()}"
+    except Invalid:
+        return None
+
+
 def _duration(text: str) -> str:
     parse_duration(text)
     return text
