@@ -13,8 +13,9 @@ class Config:
     branch: str | None = None
     state_repo: str | None = None
     poll_interval: float = 15
-    health_interval: float = 10
+    health_interval: float = 15
     drift_interval: float = 3600
+    tool_slots: int | None = None  # how many applies and plays run at once
     age_key_file: Path | None = None
     secrets_dir: Path | None = None
     provider_mirror: str | None = None

@@ -7,6 +7,8 @@ from typing import Literal
 from schemas.record import Phase
 from schemas.spec import Role, Stage
 
+FLEET_FOLDER, FLEET_FILE = "fleet", "fleet.yaml"
+
 ConditionType = Literal["Ready", "Reconciling", "Stalled", "Available", "Orphaned"]
 Truth = Literal["True", "False", "Unknown"]
 

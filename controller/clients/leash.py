@@ -29,9 +29,12 @@ class Leash:
         self._cancelled.set()
         self._permit.unlink(missing_ok=True)
 
+    def holds(self) -> bool:
+        return not self._cancelled.is_set() and supervisor.lease_holds(self._lease)
+
     def check(self) -> None:
         """Call it before each side effect that is not a supervised tool, and after each tool."""
-        if self._cancelled.is_set() or not supervisor.lease_holds(self._lease):
+        if not self.holds():
             raise Cancelled
 
     def sleep(self, seconds: float) -> None:

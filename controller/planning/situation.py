@@ -1,6 +1,7 @@
 """What the planner is given, and the questions that all its parts ask of it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from controller.planning.tasks import Action
 from controller.planning.wiring import digest
@@ -24,7 +25,7 @@ class Wish:
     def orphaned(self) -> bool:
         return self.spec is None and not self.rejection and not self.destroy
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Equal for commits that ask the same of the cluster. It decides no work."""
         return digest(self.spec, self.rejection, self.destroy)

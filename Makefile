@@ -1,0 +1,37 @@
+BIN := .venv/bin
+# Local nodes need root, and so do the tests that build them.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
+PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
+	apt-utils gpg gpg-agent
+
+.PHONY: demo demo-remove test check lint packages
+
+demo: packages .venv/installed
+	$(SUDO) $(BIN)/keelwright demo
+
+demo-remove:
+	$(SUDO) $(BIN)/keelwright demo --remove
+
+test: packages .venv/installed
+	$(SUDO) $(BIN)/pytest --durations=15
+
+check: lint
+	$(BIN)/pytest -q -m "not slow"
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline playbooks
+
+packages:
+	@test "$$(dpkg-query -W -f '$${db:Status-Abbrev}\n' $(PACKAGES) 2>&1 | sort -u)" = "ii " || { \
+		$(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $(PACKAGES); }
+
+.venv/installed: pyproject.toml constraints.txt | packages
+	python3 -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	touch $@

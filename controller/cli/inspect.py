@@ -1,0 +1,115 @@
+"""`status`, `wait`, `kubeconfig` and `logs`: commands that change nothing."""
+
+import json
+import sys
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from controller.cli.live import live
+from controller.cli.settings import duration, require_repo
+from controller.cli.validate import Output
+from controller.config import Config
+from controller.errors import PermanentError
+from controller.redaction import redact
+
+if TYPE_CHECKING:
+    from controller.fleet_view import FleetView
+
+Cluster = Annotated[str, typer.Argument(metavar="CLUSTER", help="NAME, or NAMESPACE/NAME.")]
+
+
+def open_fleet(config: Config) -> "FleetView":
+    from controller.fleet_view import FleetView
+
+    if not config.state_repo:
+        require_repo(config)
+    fleet = FleetView.open(config)
+    if fleet.outage:
+        typer.echo(
+            f"warning: this is the last copy, and may be out of date: {redact(fleet.outage)}", err=True
+        )
+    return fleet
+
+
+def status(
+    config: Config,
+    cluster: Annotated[str | None, typer.Argument(metavar="[CLUSTER]", help="Without it, all.")] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="How to print it.")] = Output.TEXT,
+) -> None:
+    """Show the conditions and nodes of clusters."""
+    fleet = open_fleet(config)
+    statuses = list(filter(None, [fleet.status(fleet.require(cluster))])) if cluster else fleet.statuses()
+    errors = fleet.fleet.errors
+    if output is Output.JSON:
+        result = {"clusters": list(map(asdict, statuses)), "errors": errors, "stale": bool(fleet.outage)}
+        typer.echo(json.dumps(result, indent=2, ensure_ascii=False))
+        return
+
+    from rich.console import Console
+
+    from controller.reports.terminal import cluster_details, fleet_table
+
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000  # a pipe gets whole lines
+    if cluster and statuses:
+        console.print(cluster_details(statuses[0]))
+        return
+    console.print(fleet_table(statuses) if statuses else "No clusters yet.")
+    for line in (*(f"{each.name}: {note}" for each in statuses for note in each.notes), *errors):
+        typer.echo(line)
+
+
+def wait(
+    config: Config,
+    cluster: Cluster,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long to wait.")] = "10m",
+) -> None:
+    """Wait for a cluster: exit 0 when it is Ready at the newest commit, 1 if Stalled, 2 on timeout."""
+    from controller.waiting import Waiter
+
+    require_repo(config)
+    end, waiter, said = time.monotonic() + duration(timeout), Waiter(config, cluster), ""
+    on_terminal = sys.stderr.isatty()
+    with live(lambda: [(waiter.status, {})] if waiter.status else [], on_terminal):
+        while True:
+            code, news = waiter.look()
+            if code is not None or (left := end - time.monotonic()) <= 0:
+                break
+            if news != said and not (on_terminal and waiter.status):
+                print(said := news, file=sys.stderr)
+            time.sleep(min(left, waiter.pause))
+    typer.echo(news if code is not None else f"not Ready after {timeout}: {news}", err=code != 0)
+    raise typer.Exit(2 if code is None else code)
+
+
+def kubeconfig(config: Config, cluster: Cluster) -> None:
+    """Print an administrator's kubeconfig."""
+    from controller.reports.kubeconfig import kubeconfig as render
+
+    fleet = open_fleet(config)
+    folder = fleet.folder(fleet.require(cluster))
+    if folder.record is None:
+        raise PermanentError(f"{folder.key} has not been built: see `keelwright status {cluster}`")
+    typer.echo(render(folder.record, folder.keys), nl=False)
+
+
+def logs(
+    config: Config,
+    cluster: Cluster,
+    stage: Annotated[str | None, typer.Option(help="Only this stage.")] = None,
+) -> None:
+    """Show the tools' output for each attempt that ran in this work folder, oldest first."""
+    from controller.stage_logs import attempt_logs, logged_clusters
+
+    found = [key for key in logged_clusters(config.home) if cluster.lower() in (key, key.partition("/")[2])]
+    if len(found) > 1:
+        raise PermanentError(f"{cluster} could be {' or '.join(found)}: give the namespace too")
+    if not found:
+        raise PermanentError(f"{config.home} has no logs of {cluster}: they stay where the controller ran")
+    for path in attempt_logs(config.home, found[0]):
+        if stage in (None, path.stem.partition("-")[2]):
+            typer.echo(path.read_bytes(), nl=False)

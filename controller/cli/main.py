@@ -1,0 +1,28 @@
+"""The `keelwright` command."""
+
+import typer
+
+from controller.cli import demo, inspect, plan, run, validate
+from controller.cli.settings import command
+
+app = typer.Typer(
+    help="Push a manifest to Git, get a Kubernetes cluster.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for function in (
+    validate.validate,
+    plan.plan,
+    plan.synth,
+    run.run,
+    run.sync,
+    inspect.status,
+    inspect.wait,
+    inspect.kubeconfig,
+    inspect.logs,
+    demo.demo,
+):
+    app.command()(command(function))

@@ -1,0 +1,82 @@
+"""The deadline watcher. It reads memory only, so nothing that hangs can delay an alert."""
+
+import time
+from collections.abc import Mapping
+
+from controller.alerts import Alert, Notifier
+from controller.alerts.links import status_page_url
+from controller.config import Config
+from controller.errors import PermanentError
+from controller.planning.wiring import digest
+from controller.poller import Poller
+from controller.reports.alerts import cluster_alerts
+from controller.worker import ClusterWorker
+
+OUTAGE_POLLS = 4  # poll intervals for which Git may fail before Slack hears of it
+
+
+class DeadlineWatcher:
+    def __init__(self, config: Config, notifier: Notifier) -> None:
+        self._config = config
+        self._notifier = notifier
+        self._open: dict[str, bool] = {}  # by cluster: whether the last report held any alert
+        self._failing_since: float | None = None
+
+    def look(self, poller: Poller, poll_failure: Exception | None, has_polled: bool) -> None:
+        workers = poller.workers
+        for key, worker in workers.items():
+            self._look_at(key, worker)
+        for key in self._open.keys() - workers.keys():
+            self._notifier.report(key, [])
+            del self._open[key]
+        if has_polled:
+            self._notifier.report("fleet", _file_alerts(poller))
+        if has_polled or poll_failure:
+            self._look_at_git(poll_failure, workers)
+
+    def _look_at(self, key: str, worker: ClusterWorker) -> None:
+        if (turn := worker.reconciler.last) is None:
+            return  # its owner alerts
+        alerts = []
+        if turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned:
+            link = status_page_url(self._config.state_repo or self._config.repo, key)
+            alerts = cluster_alerts(
+                turn.wish, turn.plan, worker.reconciler.dispatcher.doing(), link, time.time()
+            )
+        if alerts or self._open.get(key, True):
+            self._notifier.report(key, alerts)
+        self._open[key] = bool(alerts)
+
+    def _look_at_git(self, poll_failure: Exception | None, workers: Mapping[str, ClusterWorker]) -> None:
+        """Reading may work while writing does not, as with a full disk or a protected branch."""
+        trouble = str(poll_failure or next((w.trouble for w in workers.values() if w.trouble), ""))
+        if not trouble:
+            self._failing_since = None
+            self._notifier.report("repository", [])
+            return
+        now = time.monotonic()
+        self._failing_since = self._failing_since or now
+        damaged = isinstance(poll_failure, PermanentError)
+        if damaged or now - self._failing_since >= OUTAGE_POLLS * self._config.poll_interval:
+            title = (
+                "The controller has stopped all work"
+                if damaged
+                else "The controller cannot use its repository"
+            )
+            self._notifier.report("repository", [Alert("git", "stalled", title, (("Why", trouble),), None)])
+
+
+def _file_alerts(poller: Poller) -> list[Alert]:
+    """For errors that stop no existing cluster, and so are in no cluster's alert."""
+    if (commit := poller.commit) is None or not poller.fleet.errors:
+        return []
+    told = {commit.fleet.sources.get(key) for key in commit.fleet.rejected if key in poller.workers}
+    by_file: dict[str, list[str]] = {}
+    for error in commit.fleet.errors:
+        if error.file not in told:
+            by_file.setdefault(error.file, []).append(str(error))
+    by = ("Commit", f"{commit.revision[:10]} by {commit.author}")
+    return [
+        Alert(digest(errors), "stalled", f"{file} is rejected", (("Why", "\n".join(errors)), by), None)
+        for file, errors in by_file.items()
+    ]

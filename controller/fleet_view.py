@@ -1,0 +1,79 @@
+"""The fleet as the commands see it: the state branch, read only, or its last copy while Git is down."""
+
+import time
+from dataclasses import replace
+from functools import cached_property
+
+from controller.clients.lease import TAKEOVER
+from controller.clients.state_branch import StateBranch
+from controller.config import Config
+from controller.errors import PermanentError, TemporaryError
+from controller.folder import ClusterFolder, cluster_keys_in, status_in, statuses_in
+from controller.planning.conditions import never_accepted
+from schemas.codec import from_yaml
+from schemas.problems import suggest
+from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
+
+
+class FleetView:
+    def __init__(self, state: StateBranch) -> None:
+        self._state = state
+        self.outage = ""  # set when the answers come from the last copy
+        try:
+            self.view = state.refresh()
+        except TemporaryError as error:
+            if (last := state.last()) is None:
+                raise
+            self.view, self.outage = last, str(error)
+
+    @classmethod
+    def open(cls, config: Config) -> "FleetView":
+        return cls(StateBranch(config, read_only=True))
+
+    @cached_property
+    def fleet(self) -> FleetStatus:
+        text = self.view.read(FLEET_FOLDER, FLEET_FILE)
+        return from_yaml(FleetStatus, text) if text else FleetStatus()
+
+    def find(self, name: str) -> str | None:
+        """The key of the cluster called `name` or `namespace/name`."""
+        keys = self._keys()
+        found = sorted(key for key in keys if name.lower() in (key, key.partition("/")[2]))
+        if len(found) > 1:
+            raise PermanentError(f"{name} could be {' or '.join(found)}: give the namespace too")
+        return found[0] if found else None
+
+    def require(self, name: str) -> str:
+        if key := self.find(name):
+            return key
+        names = sorted(key if "/" in name else key.partition("/")[2] for key in self._keys())
+        raise PermanentError(
+            f"there is no cluster {name}" + (f"; {suggest(name, names)}" if names else " yet")
+        )
+
+    def folder(self, key: str) -> ClusterFolder:
+        return ClusterFolder(self._state, self.view, key)
+
+    def status(self, key: str) -> Status | None:
+        if status := status_in(self.view, key):
+            return self._current(status)
+        rejection = self.fleet.rejected.get(key)
+        return never_accepted(key, self.fleet.revision, rejection, time.time()) if rejection else None
+
+    def statuses(self) -> list[Status]:
+        known = {status.name: self._current(status) for status in statuses_in(self.view)}
+        rejected = (self.status(key) for key in self.fleet.rejected.keys() - known.keys())
+        return sorted([*known.values(), *filter(None, rejected)], key=lambda status: status.name)
+
+    def _keys(self) -> set[str]:
+        return {*cluster_keys_in(self.view), *self.fleet.wishes, *self.fleet.rejected}
+
+    def _current(self, status: Status) -> Status:
+        if self.fleet.wishes.get(status.name) == status.wish:
+            status = replace(status, revision=self.fleet.revision)
+        if status.owner and not self.outage:
+            lease = self.view.leases.get(status.owner)
+            if lease is None or time.time() - lease.renewed > TAKEOVER:
+                quiet = f"Its work is owned by {status.owner}, which has gone quiet. Is a controller running?"
+                status = replace(status, notes=(quiet, *status.notes))
+        return status

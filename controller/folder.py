@@ -1,0 +1,140 @@
+"""One cluster's folder on the state branch: its record, status, keys and OpenTofu states."""
+
+import gzip
+import logging
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from controller.clients.state_branch import Conflict, StateBranch
+from controller.clients.state_view import CLUSTERS, StateView
+from controller.errors import PermanentError
+from controller.keys import ClusterKeys, new_cluster_keys
+from controller.planning.tasks import Task
+from controller.reports.status_page import cluster_page, fleet_row
+from controller.reports.story import story
+from schemas.codec import from_yaml, to_yaml
+from schemas.record import Record
+from schemas.status import Status
+
+log = logging.getLogger(__name__)
+
+RECORD, STATUS, KEYS = "record.yaml", "status.yaml", "secrets.age"
+
+
+def cluster_keys_in(view: StateView) -> list[str]:
+    prefix = f"{CLUSTERS}/"
+    return [folder.removeprefix(prefix) for folder in view.versions if folder.startswith(prefix)]
+
+
+def record_in(view: StateView, key: str) -> Record | None:
+    text = view.read(f"{CLUSTERS}/{key}", RECORD)
+    return from_yaml(Record, text) if text else None
+
+
+def status_in(view: StateView, key: str) -> Status | None:
+    text = view.read(f"{CLUSTERS}/{key}", STATUS)
+    return from_yaml(Status, text) if text else None
+
+
+def statuses_in(view: StateView) -> list[Status]:
+    return [from_yaml(Status, text) for text in view.read_all(STATUS).values()]
+
+
+class ClusterFolder:
+    """The folder as last read or written. Each write succeeds only if nobody else has written since."""
+
+    def __init__(
+        self, state: StateBranch, view: StateView, key: str, may_write: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.key = key
+        self._state = state
+        self._path = f"{CLUSTERS}/{key}"
+        self._may_write = may_write
+        self._version = view.versions.get(self._path)
+        self._written = 0.0  # when the last write ended, on the state branch's clock
+        self._lock = threading.RLock()  # an apply saves its state from its own thread
+
+    @cached_property
+    def record(self) -> Record | None:
+        text = self._read(RECORD)
+        return from_yaml(Record, text) if text else None
+
+    @cached_property
+    def status(self) -> Status | None:
+        text = self._read(STATUS)
+        return from_yaml(Status, text) if text else None
+
+    @cached_property
+    def keys(self) -> ClusterKeys:
+        if sealed := self._read(KEYS):
+            return from_yaml(ClusterKeys, self._state.key.decrypt(sealed))
+        if self.record:
+            raise PermanentError(f"{self._path}/{KEYS} is missing from the state branch")
+        return new_cluster_keys()
+
+    def differs_in(self, view: StateView) -> bool:
+        """Whether another controller has written it. A view from before our last write cannot tell."""
+        newer = view.looked is not None and view.looked[0] >= self._written
+        return newer and view.versions.get(self._path) != self._version
+
+    def follow(self, view: StateView) -> bool:
+        with self._lock:
+            if not self.differs_in(view):
+                return False
+            self._version = view.versions.get(self._path)
+            self._forget()
+            return True
+
+    def save(self, record: Record, status: Status, starting: Sequence[Task]) -> None:
+        files: dict[str, bytes | None] = {
+            RECORD: to_yaml(record),
+            STATUS: to_yaml(status),
+            "README.md": cluster_page(status).encode(),
+        }
+        before = self.record
+        if before is None:
+            files[KEYS] = self._state.key.encrypt(to_yaml(self.keys))
+        else:
+            files |= {_state_file(provider): None for provider in before.stacks.keys() - record.stacks.keys()}
+        events = story(before, record, self.status, status, starting)
+        with self._lock:
+            self._write(files, events, fleet_row(status))
+            self.record, self.status = record, status
+        for event in events.splitlines():
+            log.info("%s", event)
+
+    def remove(self) -> None:
+        with self._lock:
+            self._state.remove(self._path, self._version, f"{self.key}: destroyed", self._may_write)
+            self._version, self._written = None, self._state.clock()
+            self._forget()
+        log.info("%s: destroyed", self.key)
+
+    def load_state(self, provider: str) -> bytes | None:
+        sealed = self._read(_state_file(provider))
+        return gzip.decompress(self._state.key.decrypt(sealed)) if sealed else None
+
+    def save_state(self, provider: str, state: bytes, owner: str | None) -> None:
+        # Git cannot compress what is encrypted, so that is done first.
+        sealed = self._state.key.encrypt(gzip.compress(state))
+        with self._lock:
+            if self.record is None or self.record.owner != owner:
+                raise Conflict(f"{self.key} has another owner now")
+            self._write({_state_file(provider): sealed}, f"{self.key}: save the stack of {provider}", None)
+
+    def _write(self, files: Mapping[str, bytes | None], message: str, row: str | None) -> None:
+        with self._lock:
+            self._version = self._state.write(self._path, self._version, files, message, row, self._may_write)
+            self._written = self._state.clock()
+
+    def _read(self, name: str) -> bytes | None:
+        return self._state.read(self._path, self._version, name)
+
+    def _forget(self) -> None:
+        for name in ("record", "status", "keys"):
+            vars(self).pop(name, None)
+
+
+def _state_file(provider: str) -> str:
+    return f"tfstate/{provider}.age"

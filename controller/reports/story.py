@@ -1,0 +1,61 @@
+"""The state branch's commit messages: what changed and why, so that its log reads as an audit trail."""
+
+from collections.abc import Iterator, Sequence
+
+from controller.planning.lateness import listing
+from controller.planning.tasks import Task
+from schemas.record import Record
+from schemas.status import Status
+
+MOST_NAMES = 8
+
+
+def story(
+    before: Record | None, after: Record, was: Status | None, status: Status, starting: Sequence[Task]
+) -> str:
+    """One line per event, each naming the cluster, as commits of several clusters are merged."""
+    events = [*_verdict(was, status), *_wishes(before, after), *_moves(before, after), *_starts(starting)]
+    return "\n".join(f"{status.name}: {' '.join(event.split())}" for event in events or ["update the status"])
+
+
+def _verdict(was: Status | None, status: Status) -> Iterator[str]:
+    ready = status.ready
+    if was is None or (was.ready.status, was.ready.reason) != (ready.status, ready.reason):
+        yield f"Ready={ready.status} ({ready.reason}) {ready.message}"
+    if (orphaned := status.condition("Orphaned")) and not (was and was.condition("Orphaned")):
+        yield orphaned.message
+
+
+def _wishes(before: Record | None, after: Record) -> Iterator[str]:
+    commit = f"commit {after.origin.revision[:10]} by {after.origin.author}"
+    if before is None:
+        yield f"create {after.id} for {commit}"
+    elif after.destroying and not before.destroying:
+        yield f"destroy {after.id} for {commit}"
+    elif after.spec != before.spec:
+        yield f"accept {commit}"
+    if before and before.owner and after.owner and before.owner != after.owner:
+        yield f"{after.owner} takes over from {before.owner}"
+
+
+def _moves(before: Record | None, after: Record) -> Iterator[str]:
+    phases = {node.name: node.phase for node in (before.nodes if before else ())}
+    moved: dict[str, list[str]] = {}
+    for node in after.nodes:
+        if phases.pop(node.name, None) != node.phase:
+            reason = f" ({node.why})" if node.phase in ("Planned", "Draining") and node.why else ""
+            moved.setdefault(f"{node.phase}{reason}", []).append(node.name)
+    if phases:
+        moved["gone"] = list(phases)
+    for place, names in moved.items():
+        yield f"{listing(tuple(names), MOST_NAMES)} → {place}"
+
+
+def _starts(starting: Sequence[Task]) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for task in starting:
+        groups.setdefault(f"{task.stage} ({task.action})".replace(f" ({task.stage})", ""), []).append(
+            task.subject
+        )
+    for stage, subjects in groups.items():
+        yield f"start {stage} of {listing(tuple(subjects), MOST_NAMES)}"

@@ -1,0 +1,61 @@
+"""What all the clusters of one controller share."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from controller.budget import Budget
+from controller.clients.lease import Lease
+from controller.clients.secrets import Secrets, require
+from controller.clients.source import Source
+from controller.clients.state_branch import StateBranch
+from controller.config import Config
+from controller.errors import PermanentError
+from schemas.spec import ClusterSpec, SecretRef
+
+
+class Services:
+    def __init__(self, config: Config, poll_soon: Callable[[], None], wake: Callable[[str], None]) -> None:
+        self.config = config
+        self.poll_soon = poll_soon
+        self.wake = wake
+        self.source = Source(config)
+        self.state = StateBranch(config)
+        self.lease = Lease(config, self.state)
+        self.budget = Budget(config.tool_slots)
+        self.sealed_secrets: Mapping[SecretRef, bytes] = {}  # the SOPS files of the newest commit
+        self._claims: set[str] = set()  # the clusters that the lease is held for
+        self._claiming = threading.Lock()
+
+    def claim(self, cluster: str) -> str:
+        with self._claiming:
+            self.lease.acquire()
+            self._claims.add(cluster)
+            return self.lease.owner
+
+    def give_up(self, cluster: str) -> None:
+        if cluster in self._claims:
+            with self._claiming:
+                self._claims.discard(cluster)
+                if not self._claims:
+                    self.lease.release()
+
+    def may_write(self, cluster: str) -> bool:
+        return cluster not in self._claims or self.lease.holds()
+
+    def secret(self, ref: SecretRef) -> Mapping[str, str]:
+        return self._secrets.resolve(ref, self.sealed_secrets.get(ref))
+
+    def require_means(self, spec: ClusterSpec) -> None:
+        """Before anything is created: all that the whole cluster will need."""
+        real = any(p.type != "local" for p in spec.providers) or any(pool.hosts for pool in spec.pools)
+        if real and self.state.key.generated:
+            raise PermanentError(
+                f"the age key was made in the work folder, which is too easy to lose for real machines. "
+                f"Copy {self.state.key.path} to a safe place, and name that in KEELWRIGHT_AGE_KEY_FILE."
+            )
+        require(spec, self.secret)
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return Secrets(self.config.cache, self.state.key.path, self.config.secrets_dir)

@@ -1,0 +1,55 @@
+"""When `keelwright sync` is finished, and how it went."""
+
+import time
+
+from controller.daemon import Daemon
+from controller.errors import PermanentError
+from controller.planning.lateness import overdue
+from controller.redaction import redact
+from controller.worker import ClusterWorker
+
+PATIENCE = 60  # seconds for which Git may fail, once it has worked
+
+
+def has_settled(daemon: Daemon) -> bool:
+    if daemon.polled is None:
+        return daemon.failure is not None
+    if daemon.failure and (
+        isinstance(daemon.failure, PermanentError) or time.monotonic() - daemon.polled > PATIENCE
+    ):
+        return True
+    return all([_has_settled(worker) for worker in daemon.poller.workers.values()])  # noqa: C419 (wakes each)
+
+
+def outcome(daemon: Daemon) -> tuple[list[str], bool]:
+    lines, success = list(daemon.poller.fleet.errors), not daemon.poller.fleet.errors
+    if daemon.failure or daemon.polled is None:
+        return [f"error: {redact(str(daemon.failure or 'stopped before the first poll'))}"], False
+    for key, worker in daemon.poller.workers.items():
+        status = worker.status
+        if worker.trouble or (status is None and not worker.wish.destroy):
+            lines.append(f"{key}: {redact(worker.trouble) or 'not started'}")
+            success = False
+        elif status is None:
+            lines.append(f"{key}: destroyed")
+        else:
+            shown = status.condition("Orphaned") or status.ready
+            lines.append(f"{key}: {shown.reason}: {shown.message}")
+            success &= status.ready.status == "True" or status.ready.reason == "Suspended"
+    return lines or ["No clusters."], success
+
+
+def _has_settled(worker: ClusterWorker) -> bool:
+    if worker.trouble:
+        return time.monotonic() - worker.troubled_since > PATIENCE
+    turn, status = worker.reconciler.last, worker.status
+    if turn is None or status is None:
+        gone = worker.turns > 0 and status is None and not worker.needs_polls
+        if not worker.active and worker.turns == 0:
+            worker.wake()
+        return gone
+    if turn.wish.digest != worker.wish.digest or worker.reconciler.dispatcher.changing:
+        return False
+    if status.ready.status != "Unknown" or status.ready.reason == "Suspended":
+        return True
+    return not turn.plan.tasks and any(overdue(turn.plan, each, time.time()) for each in turn.plan.concerns)

@@ -1,0 +1,48 @@
+"""Judges a cluster for `keelwright wait`, always against the newest commit of the manifests' branch."""
+
+from controller.clients.source import Source
+from controller.clients.state_branch import StateBranch
+from controller.config import Config
+from controller.errors import TemporaryError
+from controller.fleet_view import FleetView
+from controller.redaction import redact
+from schemas.status import Status
+
+
+class Waiter:
+    def __init__(self, config: Config, cluster: str) -> None:
+        self._source = Source(config)
+        self._state = StateBranch(config, read_only=True)
+        self._cluster = cluster
+        self._was_destroying = False
+        self.status: Status | None = None  # the last one seen that speaks of the newest commit
+        self.pause = 0.25 if self._source.watch_paths() else 2
+
+    def look(self) -> tuple[int | None, str]:
+        """The exit code, if it is decided, and what to say."""
+        try:
+            newest = self._source.poll().revision
+            fleet = FleetView(self._state)
+        except TemporaryError as error:
+            return None, redact(str(error))
+        if fleet.outage:
+            return None, redact(fleet.outage)
+        unread = f"waiting for a controller to take up commit {newest[:10]}"
+        if fleet.fleet.revision != newest:
+            return None, unread
+        key = fleet.find(self._cluster)
+        status = fleet.status(key) if key else None
+        if status is None and self._was_destroying:
+            return 0, f"{self._cluster} is destroyed"
+        if key is None:
+            return 1, "\n".join([f"commit {newest[:10]} has no cluster {self._cluster}", *fleet.fleet.errors])
+        if status is None or status.revision != newest:
+            return None, unread
+        self.status = status
+        self._was_destroying = status.ready.reason == "Destroying" or self._was_destroying
+        if orphaned := status.condition("Orphaned"):
+            return 1, f"{key}: {orphaned.message}"
+        ready = status.ready
+        return {"True": 0, "False": 1, "Unknown": None}[
+            ready.status
+        ], f"{key}: {ready.reason}: {ready.message}"
