@@ -7,14 +7,13 @@ from concurrent.futures import wait
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
-import asyncssh
 from lightkube import Client
 from lightkube.resources import core_v1
 
 from controller.clients import kubernetes
 from controller.clients.etcd import Etcd, EtcdMember, View, membership
 from controller.clients.leash import Leash
-from controller.clients.ssh import Login, Session
+from controller.clients.ssh import Login, Session, parse_key
 from controller.clients.threads import in_background
 from controller.clients.tunnel import Identity, Tunnel
 from controller.clients.volumes import local_claims
@@ -29,7 +28,6 @@ from schemas.spec import SecretRef
 LOOK_TIMEOUT = 4.5
 SILENT_MEMBER_TIMEOUT = 1  # for a member that did not answer last time either
 READY_TIMEOUT = 120
-READY_POLL = 0.2
 
 
 @dataclass
@@ -56,6 +54,7 @@ class ClusterLink:
         self._lock = threading.Lock()
         self._control: dict[tuple[str, Endpoint | None], _ControlNode] = {}
         self._last_good = ""
+        self._awaited: set[str] = set()
 
     def login(self, node: Node) -> Login:
         endpoint = node.endpoint
@@ -120,10 +119,14 @@ class ClusterLink:
 
     def wait_until_ready(self, record: Record, node_name: str, version: str, leash: Leash) -> None:
         deadline = time.monotonic() + READY_TIMEOUT
-        while reason := self._why_not_ready(record, node_name, version):
-            if time.monotonic() > deadline:
-                raise TemporaryError(f"{node_name} is not Ready after {READY_TIMEOUT} s: {reason}")
-            leash.sleep(READY_POLL)
+        self._awaited.add(node_name)
+        try:
+            while reason := self._why_not_ready(record, node_name, version):
+                if time.monotonic() > deadline:
+                    raise TemporaryError(f"{node_name} is not Ready after {READY_TIMEOUT} s: {reason}")
+                leash.sleep(kubernetes.poll_interval(len(self._awaited)))
+        finally:
+            self._awaited.discard(node_name)
 
     def close(self) -> None:
         self._keep_only([])
@@ -177,7 +180,7 @@ class ClusterLink:
         # OpenSSH refuses a key with CRLF, indentation or no last newline.
         key = "".join(f"{line.strip()}\n" for line in text.lstrip("\ufeff").strip().splitlines())
         try:
-            asyncssh.import_private_key(key)
+            parse_key(key)
         except ValueError as error:
             raise PermanentError(
                 f"`privatekey` in {secret} must be a private SSH key without a passphrase ({error})"

@@ -22,6 +22,8 @@ from schemas.spec import API_PORT
 REQUEST_TIMEOUT = 10
 ASK_ANOTHER_AFTER = 0.7
 CONFLICT_RETRIES = 10
+QUICKEST_POLL = 0.2
+POLLS_A_SECOND = 50
 
 # The tunnel does the TLS. `insecure` only keeps lightkube from loading authorities that nothing would use.
 _CONFIG = SingleConfig(
@@ -84,6 +86,11 @@ def tolerating(*codes: HTTPStatus) -> Iterator[None]:
     except ApiError as error:
         if error.status.code not in codes:
             raise
+
+
+def poll_interval(pollers: int) -> float:
+    """Tight for a few nodes, and no flood for hundreds."""
+    return max(QUICKEST_POLL, pollers / POLLS_A_SECOND)
 
 
 def find_node(api: Client, name: str) -> Node | None:

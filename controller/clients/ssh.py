@@ -9,6 +9,7 @@ import queue
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -114,8 +115,9 @@ class Session:
             process = await connection.create_process(shell, errors="replace")
             try:
                 # On standard input, the script meets neither the user's own shell nor the process list.
-                process.stdin.write(f"{{\n{script}\n}} </dev/null\n")
-                process.stdin.write_eof()
+                with suppress(BrokenPipeError):  # sudo has refused already
+                    process.stdin.write(f"{{\n{script}\n}} </dev/null\n")
+                    process.stdin.write_eof()
                 return await process.wait()
             finally:
                 process.close()
@@ -155,13 +157,13 @@ class Session:
         return self._use(read, CONNECT_TIMEOUT + 1)
 
     def close(self) -> None:
-        def abort(attempt: Future[asyncssh.SSHClientConnection]) -> None:
+        def hang_up(attempt: Future[asyncssh.SSHClientConnection]) -> None:
             if not attempt.exception():
                 _event_loop().call_soon_threadsafe(attempt.result().close)
 
         with self._lock:
             if self._attempt:
-                self._attempt.add_done_callback(abort)
+                self._attempt.add_done_callback(hang_up)
             self._attempt = None
 
     def _use(self, work: Callable[[asyncssh.SSHClientConnection], Awaitable[T]], timeout: float) -> T:
@@ -187,6 +189,11 @@ class Session:
             return last
 
 
+def parse_key(private_key: str) -> asyncssh.SSHKey:
+    # The key is the user's own, and proving its primes would hold up every connection on the loop.
+    return asyncssh.import_private_key(private_key, unsafe_skip_rsa_key_validation=True)
+
+
 async def _connect(name: str, login: Login) -> asyncssh.SSHClientConnection:
     where = f"{name} ({login.username}@{login.host}, port {login.port})"
     pinned = [asyncssh.import_public_key(key) for key in login.host_keys]
@@ -195,7 +202,7 @@ async def _connect(name: str, login: Login) -> asyncssh.SSHClientConnection:
             login.host,
             login.port,
             username=login.username,
-            client_keys=[asyncssh.import_private_key(login.private_key)],
+            client_keys=[parse_key(login.private_key)],
             preferred_auth="publickey",
             known_hosts=(pinned, [], []) if pinned else None,
             server_host_key_algs=() if pinned else FIRST_CONTACT_ALGORITHMS,

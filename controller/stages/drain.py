@@ -21,7 +21,7 @@ from schemas.record import Node, Phase
 UPGRADE_LOCK = "claudie.io/upgrade-lock"
 MIRROR_POD = "kubernetes.io/config.mirror"
 SETTLE = 1.5  # kube-proxy writes its rules at most once a second
-FIRST_POLL, SLOWEST_POLL = 0.2, 3
+SLOWEST_POLL = 3
 STUCK_AFTER = timedelta(seconds=10)  # past the end of a pod's grace period
 REASONS_SHOWN = 3
 
@@ -68,7 +68,8 @@ class _Drain:
                 self._job.report.progress(self._node.name, doing)
                 self._job.report.log(f"{self._node.name}: {doing}")
                 said = doing
-            self._job.leash.sleep(min(FIRST_POLL + (time.monotonic() - started) / 20, SLOWEST_POLL))
+            patience = min((time.monotonic() - started) / 20, SLOWEST_POLL)
+            self._job.leash.sleep(max(patience, kubernetes.poll_interval(len(self._job.tasks))))
 
     def _holds(self) -> list[str]:
         name = self._node.name
