@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from git.cmd import Git
+from git.exc import GitCommandNotFound
 
 from controller.errors import TemporaryError
 from controller.redaction import conceal, redact
@@ -116,6 +117,10 @@ def run(
         )
     except subprocess.TimeoutExpired:
         status, output, errors = _TIMED_OUT, b"", b""
+    except (GitCommandNotFound, OSError) as error:
+        raise GitError(
+            doing, f"cannot start git under util-linux's setpriv: {error.__cause__ or error}"
+        ) from None
     if status == _TIMED_OUT:
         raise GitError(doing, f"no answer within {timeout:g} s")
     if status:

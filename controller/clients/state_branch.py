@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 30
 _SETTLE = 0.3  # a remote moves the refs of an atomic push one after the other
+_MOST_LOOKS = 5
 _VERIFIED, _UNVERIFIED = "verified", "unverified"
 
 
@@ -52,6 +53,7 @@ class StateBranch:
         self._read_only = read_only
         self._key: AgeKey | None = None
         self._view: StateView | None = None
+        self._copy: StateView | None = None  # from disk, until the remote has answered
         self._anchor: str | None = None
         self._talking = threading.Lock()  # one refresh or push at a time, so that the view only moves forward
         self._queue: list[Write] = []
@@ -75,7 +77,9 @@ class StateBranch:
         commit = self.cache.kept(_VERIFIED)
         if self._read_only and not commit:
             commit = self.cache.kept(_UNVERIFIED)
-        return self._load(commit, None, []) if commit else None
+        if commit and not (self._copy and self._copy.commit == commit):
+            self._copy = self._load(commit, None, [])
+        return self._copy
 
     def read(self, folder: str, version: str | None, name: str) -> bytes | None:
         """A file of `folder` as it was at `version`."""
@@ -102,11 +106,17 @@ class StateBranch:
         self._submit(Write(folder, base, None, message, None, guard))
 
     def _refresh(self) -> StateView:
-        try:
-            return self._look()
-        except StateDamaged:
-            time.sleep(_SETTLE)
-            return self._look()
+        """A look in the middle of a push can seem like damage, so damage counts once it stands still."""
+        seen = None
+        for _ in range(_MOST_LOOKS):
+            try:
+                return self._look()
+            except StateDamaged as damage:
+                if str(damage) == seen:
+                    raise
+                seen = str(damage)
+                time.sleep(_SETTLE)
+        return self._look()
 
     def _look(self) -> StateView:
         # Read before the remote: another process in this home may push and keep a newer one meanwhile.
