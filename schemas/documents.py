@@ -17,6 +17,7 @@ from schemas.problems import Invalid, Problem
 MIB = 1 << 20
 MAX_FILE_SIZE = 16 * MIB
 MAX_DOCUMENT_SIZE = MIB  # both sizes count each alias as what it stands for
+MAX_DOCUMENTS = 50_000
 MAX_DEPTH = 64
 
 Location = tuple[str | int, ...]
@@ -30,7 +31,8 @@ _USUAL_CAUSES = (
     (r"^(<{7}|>{7}) ", "resolve the merge conflict"),
     (r"\{\{", "render the template first, or keep it outside the manifests' folder"),
     (r"^ *\t", "indent with spaces, not tabs"),
-    (r"^ *\xa0", "indent with plain spaces, not no-break spaces"),
+    (r"\xa0", "use plain spaces, not no-break spaces"),
+    (r"^```", "remove the Markdown fence"),
 )
 
 
@@ -88,9 +90,10 @@ def read_documents(file: str, data: bytes) -> Iterator[Document]:
     text = data[:MAX_FILE_SIZE].decode(json.detect_encoding(data), errors="replace")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     line, start, room = 1, 0, MAX_FILE_SIZE if len(data) <= MAX_FILE_SIZE else -1
-    for chunk in _BOUNDARY.split(text):
-        if room < 0:
-            message = f"the file is over the limit of {MAX_FILE_SIZE // MIB} MiB, with its aliases expanded"
+    for number, chunk in enumerate(_BOUNDARY.split(text, MAX_DOCUMENTS)):
+        if room < 0 or number == MAX_DOCUMENTS:
+            limit = f"{MAX_FILE_SIZE // MIB} MiB (aliases expanded) or {MAX_DOCUMENTS} documents"
+            message = f"the file is over the limit of {limit}"
             yield Document(
                 file, line, text[start:], None, False, [Problem(file, line, "", "", message, "split it")]
             )
@@ -127,12 +130,12 @@ class _Reader:
                     document.line = self._line_of(event)
                     document.data = self._value(event, ())
         except Invalid as error:
-            self._give_up(self._line, error.message, self._usual_cause() or error.mend)
+            self._give_up(self._line, error.message, self._usual_cause(self._line) or error.mend)
         except yaml.MarkedYAMLError as error:
             line = self._first_line + (error.problem_mark.line if error.problem_mark else 0)
             since = self._first_line + error.context_mark.line if error.context_mark else line
             mend = f"check the indentation, quotes and brackets from line {since}"
-            self._give_up(line, f"this is not valid YAML: {error.problem}", self._usual_cause() or mend)
+            self._give_up(line, f"this is not valid YAML: {error.problem}", self._usual_cause(line) or mend)
         except yaml.reader.ReaderError as error:
             line = self._first_line + document.text.encode().count(b"\n", 0, error.position)
             self._give_up(line, f"this is not valid YAML: {error.reason}", "remove the invisible character")
@@ -214,8 +217,10 @@ class _Reader:
     def _line_of(self, event: Any) -> int:
         return self._first_line + int(event.start_mark.line)
 
-    def _usual_cause(self) -> str | None:
-        text = self._document.text
+    def _usual_cause(self, line: int) -> str | None:
+        """The parser may stumble a few lines after it."""
+        end = line - self._first_line + 1
+        text = "\n".join(self._document.text.split("\n", end)[max(end - 4, 0) : end])
         return next((mend for sign, mend in _USUAL_CAUSES if re.search(sign, text, re.MULTILINE)), None)
 
     def _flaw(self, line: int, at: Location, message: str, mend: str) -> None:

@@ -13,7 +13,7 @@ from schemas.clusters import Mention, ParsedManifest, parse_manifest
 from schemas.documents import Document, field_name, read_documents
 from schemas.kinds import guess_cluster_keys, is_torn_off, kind_of, with_list_items
 from schemas.problems import Problem, errors_among
-from schemas.references import PROVIDERS
+from schemas.references import CLUSTERS, PROVIDERS
 from schemas.secret_files import check_findable, check_secret, is_encrypted, secret_ref
 from schemas.settings import Settings
 from schemas.spec import ClusterSpec, SecretRef
@@ -99,7 +99,9 @@ def _manifest(document: Document) -> ParsedManifest:
     if not document.readable:
         return ParsedManifest(tuple(document.flaws), guess_cluster_keys(document.text))
     manifest = parse_manifest(document)
-    return manifest if manifest.keys else replace(manifest, keys=guess_cluster_keys(document.text))
+    if document.texts(f"{CLUSTERS}.name"):
+        return manifest
+    return replace(manifest, keys=guess_cluster_keys(document.text))  # a key above them may be misspelt
 
 
 def _torn(manifest: ParsedManifest, rest: Document) -> ParsedManifest:

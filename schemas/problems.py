@@ -41,7 +41,7 @@ def errors_among(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     return tuple(problem for problem in problems if problem.severity == "error")
 
 
-def closest(word: str, choices: Iterable[str], likeness: float = 0.7) -> str | None:
+def closest(word: str, choices: Iterable[str], likeness: float = 0.65) -> str | None:
     by_folded = {choice.casefold(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:200].casefold(), by_folded, 1, likeness)
     return by_folded[matches[0]] if matches else None

@@ -38,7 +38,7 @@ def _settings(root: Path | None) -> Settings:
     if not os.path.lexists(file):
         return Settings()
     if not _inside(file, root):
-        return Settings(errors=_outside(file, "error").problems)
+        return Settings(errors=_outside(file).problems)
     try:
         return parse_settings(_read(file), str(file))[0]
     except OSError as error:
@@ -53,16 +53,16 @@ def _load(path: Path, settings: Settings) -> list[ParsedFile]:
         return [_fault(path, "there is no manifest in this file", "name one with `kind: InputManifest`")]
     folder = path / settings.path if _is_root(path) else path
     if not _inside(folder, path):
-        return [_outside(folder, "error")]
+        return [_outside(folder)]
     # Git keeps no empty folder, so the default one is missing from a repository with no clusters.
     absent = folder == path / Settings.path and not folder.exists()
-    files = [] if absent else list(_walk(folder, folder))
+    files = [] if absent else list(_walk(folder))
     if not any(file.manifests or file.problems for file in files):
         files.append(_fault(folder, "there are no manifests here", "add a .yaml or .yml file", "warning"))
     return files
 
 
-def _walk(folder: Path, tree: Path) -> Iterator[ParsedFile]:
+def _walk(folder: Path) -> Iterator[ParsedFile]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
@@ -70,14 +70,12 @@ def _walk(folder: Path, tree: Path) -> Iterator[ParsedFile]:
         return
     for entry in entries:
         path = folder / entry.name
-        if entry.is_symlink():
-            # Git holds the link, not its target. A target among the manifests is read in its own right.
-            hides_manifests = is_manifest_path(entry.name) or os.path.isdir(path)  # noqa: PTH112
-            if hides_manifests and not entry.name.startswith(".") and not _inside(path, tree):
-                yield _outside(path, "warning")
+        if entry.is_symlink():  # Git holds the link and not its target, so the daemon cannot follow it either
+            if is_manifest_path(entry.name) or os.path.isdir(path):  # noqa: PTH112
+                yield _fault(path, "this link is not followed", "put the real thing here", "warning")
         elif entry.is_dir():
             if not entry.name.startswith("."):
-                yield from _walk(path, tree)
+                yield from _walk(path)
         elif entry.is_file() and is_manifest_path(entry.name):
             yield _parse(path)
 
@@ -98,10 +96,8 @@ def _inside(path: Path, tree: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(tree))
 
 
-def _outside(link: Path, severity: Severity) -> ParsedFile:
-    return _fault(
-        link, "this link leads out of the folder, and is not followed", "put the real thing here", severity
-    )
+def _outside(link: Path) -> ParsedFile:
+    return _fault(link, "this link leads out of the repository", "put the real thing here")
 
 
 def _unreadable(error: OSError) -> ParsedFile:

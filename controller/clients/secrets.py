@@ -70,7 +70,7 @@ class Secrets:
         if ref not in documents:
             folder = Path(self._secrets_dir or "$KEELWRIGHT_SECRETS_DIR", ref.namespace, ref.name)
             raise _Unusable(
-                f"is missing. Commit one SOPS-encrypted copy with the manifests, or put its keys in {folder}/."
+                f"is missing. Commit one SOPS-encrypted copy beside the manifests, or put it in {folder}/."
             )
         return {
             str(at[-1]): _bytes(str(at[0]), str(at[-1]), value)
