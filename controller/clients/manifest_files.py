@@ -14,7 +14,7 @@ def load_paths(paths: Sequence[Path]) -> tuple[Fleet, Settings]:
     """All `paths` as one fleet, under the settings of the first. Every fault is in `Fleet.problems`."""
     paths = [path.parent if path.name == SETTINGS_FILE and path.is_file() else path for path in paths]
     settings = _settings(_root_of(paths[0]))
-    files = {os.path.realpath(file.path): file for path in paths for file in _load(path, settings)}
+    files = {os.path.relpath(file.path): file for path in paths for file in _load(path, settings)}
     return combine(files.values(), settings), settings
 
 
