@@ -1,5 +1,7 @@
-"""A server type, as the files from which kubelet learns a machine's size. It reports; it does not limit."""
+"""A server type, as the files from which kubelet learns a machine's size."""
 
+import os
+import random
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,14 +35,21 @@ class Capacity:
         put(folder / "meminfo", "".join(f"{name}: {size} kB\n" for name, size in memory.items()))
         # Otherwise kubelet would refuse the machine's swap, and `swapoff -a` would turn it off.
         put(folder / "swaps", "Filename\tType\tSize\tUsed\tPriority\n")
-        cpu = folder / "system/cpu"
-        for name in ("online", "possible", "present"):
-            put(cpu / name, f"0-{self.cpus - 1}\n")
-        for number in range(self.cpus):
-            put(cpu / f"cpu{number}/topology/core_id", f"{number}\n")
-            put(cpu / f"cpu{number}/topology/physical_package_id", "0\n")
+        self._write_cpus(folder / "system/cpu")
         return [
             bind(folder / "meminfo", "/proc/meminfo", "ro"),
             bind(folder / "swaps", "/proc/swaps", "ro"),
             bind(folder / "system", "/sys/devices/system", "ro"),
         ]
+
+    def _write_cpus(self, folder: Path) -> None:
+        """kubelet counts every CPU's folder, but pins pods to those that are online, which must be real."""
+        real = sorted(os.sched_getaffinity(0))
+        online = sorted(random.sample(real, min(self.cpus, len(real))))  # so that hosts spread over them
+        offline = range(real[-1] + 1, real[-1] + 1 + self.cpus - len(online))
+        put(folder / "online", ",".join(map(str, online)) + "\n")
+        for name in ("possible", "present"):
+            put(folder / name, Path("/sys/devices/system/cpu", name).read_text())
+        for number in (*online, *offline):
+            put(folder / f"cpu{number}/topology/core_id", f"{number}\n")
+            put(folder / f"cpu{number}/topology/physical_package_id", "0\n")
