@@ -127,7 +127,8 @@ class StateBranch:
         here = kept if not old or old.verified else self.cache.kept(_UNVERIFIED)
         if leases is None or {refs.get(BRANCH), refs.get(ANCHOR)} - {None, here, here and self._anchor}:
             listed, refs = refs, self.cache.fetch(*STATE_REFS)
-            if BRANCH in listed and BRANCH not in refs:  # as when the home is erased: never "no clusters"
+            # Erasing the home under a fetch empties its result, which must not pass for a first start.
+            if any(ref in listed and ref not in refs for ref in (BRANCH, ANCHOR)):
                 raise TemporaryError("the state branch disappeared while it was being fetched")
             leases = self._leases(refs)
         tip, anchor = refs.get(BRANCH), refs.get(ANCHOR)
