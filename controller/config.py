@@ -24,3 +24,8 @@ class Config:
     slack_webhook_url: str | None = None
     slack_api_url: str | None = None
     heartbeat_url: str | None = None
+    forge: str | None = None
+    forge_token: str | None = None
+    forge_url: str | None = None
+    listen: str | None = None
+    webhook_secret: str | None = None

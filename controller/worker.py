@@ -229,4 +229,5 @@ class ClusterWorker:
         with self._lock:
             if self._link is None or self._link_id != record.id:
                 self._link, self._link_id = ClusterLink(self.folder.keys, self._services.secret), record.id
+                self._link.on_change = self.wake
             return self._link

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from schemas.workload import Workload
+
 
 @dataclass(frozen=True)
 class SeenNode:
@@ -24,3 +26,4 @@ class Observed:
     api_error: str | None = None  # why the API did not answer; then `nodes` is empty
     nodes: dict[str, SeenNode] = field(default_factory=dict)
     members: tuple[Member, ...] | None = None  # unset when no member answered
+    workload: Workload | None = None  # looked at only where a pool is autoscaled

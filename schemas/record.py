@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from schemas.scaling import Scaling
 from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost, pool_key
 
 
@@ -131,6 +132,7 @@ class Record:
     stacks: dict[str, Stack] = field(default_factory=dict)  # by provider name
     disks: tuple[KeptDisk, ...] = ()
     sizes: dict[str, int] = field(default_factory=dict)  # how many nodes each pool is to have
+    scaling: Scaling = field(default_factory=Scaling)
     routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
     names: dict[str, Published] = field(default_factory=dict)  # by load balancer
     serial: int = 0  # how many nodes have ever been planned

@@ -176,6 +176,7 @@ class Policy:
     suspend: bool = False
     repair: Literal["replace", "alert"] = "replace"
     repair_after: float = 300
+    scale_down_after: float = 600
     force_remove: tuple[str, ...] = ()  # nodes that may leave despite budgets and volumes
     release_disks: tuple[str, ...] = ()  # nodes whose kept data disks may be deleted
 

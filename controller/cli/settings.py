@@ -33,6 +33,11 @@ HELP = {
     "slack_webhook_url": "A Slack incoming webhook, in place of a bot.",
     "slack_api_url": "Slack's API, if not at its usual address.",
     "heartbeat_url": "An address to fetch after each healthy poll.",
+    "forge": "github, gitlab or gitea: post plans on its pull requests.",
+    "forge_token": "A token that may comment and set commit statuses.",
+    "forge_url": "The repository's web address.  [default: derived from --repo]",
+    "listen": "HOST:PORT for health checks, metrics and webhooks.",
+    "webhook_secret": "The secret that the forge signs webhooks with.",
 }
 FOR_READERS = ("repo", "branch", "state_repo", "home", "cache", "age_key_file")
 

@@ -142,6 +142,7 @@ def _work(step: TimedStep, now: float) -> Work:
 
 
 def _notes(record: Record) -> Iterator[str]:
+    yield from record.scaling.notes
     for disk in record.disks:
         yield (
             f"The data disk of {disk.node} is kept on {disk.machine.provider}. To delete it, "

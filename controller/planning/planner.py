@@ -11,6 +11,7 @@ from controller.planning.node_tasks import NodeTasks
 from controller.planning.repair import repair
 from controller.planning.roster import settle_roster
 from controller.planning.routing import publish, route_tasks
+from controller.planning.scaling import autoscale
 from controller.planning.situation import Concern, Situation, Wish
 from controller.planning.stack_tasks import forget_the_departed, open_stacks, stack_tasks
 from controller.planning.tasks import Action, Task
@@ -48,7 +49,7 @@ def _convergence(now: Situation) -> Plan:
     now = now.having(forget_the_departed(now.record))
     concerns = _outages(now)
     if not now.blind:
-        for decide in (repair, settle_roster):
+        for decide in (repair, autoscale, settle_roster):
             record, raised = decide(now)
             now = now.having(record)
             concerns += raised

@@ -15,7 +15,7 @@ from schemas.spec import ClusterSpec, Stage
 
 @dataclass(frozen=True)
 class Step:
-    """One stage for some nodes of a pool, or for a provider or load balancer as a whole."""
+    """One stage for some nodes of a pool, for all the peers, or for a `target` that is no node."""
 
     stage: Stage
     action: Action
@@ -74,9 +74,10 @@ def _steps(record: Record, tasks: list[Task]) -> list[Step]:
     for task in tasks:
         if task.action == Action.UPDATE_STACK and not task.why:
             continue  # a new stack's network comes with its first machines
-        pool = pools.get(task.subject)
-        groups.setdefault((task.action, pool, task.why, None if pool else task.subject), []).append(task)
+        pool = None if task.action == Action.UPDATE_PEERS else pools.get(task.subject)
+        target = None if task.subject in pools else task.subject
+        groups.setdefault((task.action, pool, task.why, target), []).append(task)
     return [
-        Step(group[0].stage, action, pool, tuple(task.subject for task in group if pool), why, target)
+        Step(group[0].stage, action, pool, tuple(task.subject for task in group if not target), why, target)
         for (action, pool, why, target), group in groups.items()
     ]
