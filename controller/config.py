@@ -24,6 +24,7 @@ class Config:
     slack_webhook_url: str | None = None
     slack_api_url: str | None = None
     heartbeat_url: str | None = None
+    backups: str | None = None  # a folder, or s3://BUCKET/PREFIX
     forge: str | None = None
     forge_token: str | None = None
     forge_url: str | None = None

@@ -17,7 +17,8 @@ _SHAPES = re.compile(
     r"|AGE-SECRET-KEY-1[0-9A-Z]+"
     r"|\bxox[a-z]-[\w-]+"
     r"|\b[a-z0-9]{6}\.[a-z0-9]{16}\b"  # a kubeadm bootstrap token
-    r"|(?<=://)[^/\s@]+(?=@)",  # the credentials in a URL
+    r"|(?<=://)[^/\s@:]*:[^/\s@]+(?=@)"  # the password in a URL
+    r"|(?:(?<=http://)|(?<=https://))[^/\s@]+(?=@)",  # or a token in place of the user
     re.DOTALL,
 )
 _lock = threading.Lock()

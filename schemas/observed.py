@@ -26,4 +26,5 @@ class Observed:
     api_error: str | None = None  # why the API did not answer; then `nodes` is empty
     nodes: dict[str, SeenNode] = field(default_factory=dict)
     members: tuple[Member, ...] | None = None  # unset when no member answered
+    balancers: frozenset[str] = frozenset()  # the load-balancer nodes that serve
     workload: Workload | None = None  # looked at only where a pool is autoscaled

@@ -10,7 +10,7 @@ from schemas.spec import DEFAULT_DEADLINES, Stage
 from schemas.values import comma_separated, matching, parse_duration
 
 PREFIX = "keelwright/"
-STAGES = tuple(dict.fromkeys((*DEFAULT_DEADLINES, "addons")))
+STAGES = tuple(DEFAULT_DEADLINES)
 
 _node_name = matching(
     "[a-z0-9.-]{1,253}", "these are not node names", "list them as status does, with commas"
@@ -30,6 +30,7 @@ _FIELDS = {
     "suspend": lambda text: _switch(text.lower()) == "true",
     "repair": _repair,
     "repair-after": parse_duration,
+    "scale-down-after": parse_duration,
     "force-remove": _node_names,
     "release-disks": _node_names,
 }

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from schemas.addons import Installed
 from schemas.scaling import Scaling
 from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost, pool_key
 
@@ -135,9 +136,11 @@ class Record:
     scaling: Scaling = field(default_factory=Scaling)
     routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
     names: dict[str, Published] = field(default_factory=dict)  # by load balancer
+    addons: dict[str, Installed] = field(default_factory=dict)
     serial: int = 0  # how many nodes have ever been planned
     founder: str | None = None  # the node that runs, or ran, `kubeadm init`
     founded: bool = False
+    restoring: str | None = None  # the backup that the founder starts from
     upgrade_halted: bool = False
     destroying: bool = False
     repairs: tuple[tuple[str, float], ...] = ()  # pool and time, within the last hour

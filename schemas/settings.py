@@ -84,6 +84,11 @@ class SettingsFile(Model):
     repair_after: Duration = Field(
         "5m", description="How long a node may be NotReady before it counts as dead."
     )
+    scale_down_after: Duration = Field(
+        "10m", description="How long an autoscaled node may stay under half used before it goes."
+    )
+    backup_every: Duration = Field("1h", description="How often etcd is backed up.")
+    backups_kept: int = Field(48, ge=1, le=10_000, description="How many of each cluster's backups are kept.")
 
 
 def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Settings, tuple[Problem, ...]]:
@@ -106,6 +111,13 @@ def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Setti
         destroy=tuple(sorted(set(given.destroy))),
         mirrors=Mirrors(given.mirrors.apt, given.mirrors.kubernetes, given.mirrors.images),
         access=Access(tuple(sorted(set(given.access.ssh))), tuple(sorted(set(given.access.api)))),
-        policy=Policy(deadlines, repair=given.repair, repair_after=parse_duration(given.repair_after)),
+        policy=Policy(
+            deadlines,
+            repair=given.repair,
+            repair_after=parse_duration(given.repair_after),
+            scale_down_after=parse_duration(given.scale_down_after),
+            backup_every=parse_duration(given.backup_every),
+            backups_kept=given.backups_kept,
+        ),
     )
     return settings, ()

@@ -7,10 +7,22 @@ so spelling, order and file layout cannot cause work.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from schemas.addons import Addon
+
 ProviderType = Literal["local", "aws", "gcp", "azure", "oci", "hetzner", "cloudflare"]
 Role = Literal["control", "compute", "loadbalancer"]
 Stage = Literal[
-    "queued", "provision", "configure", "join", "label", "route", "upgrade", "drain", "leave", "destroy"
+    "queued",
+    "provision",
+    "configure",
+    "join",
+    "label",
+    "route",
+    "addons",
+    "upgrade",
+    "drain",
+    "leave",
+    "destroy",
 ]
 
 DEFAULT_DEADLINES: dict[Stage, float] = {
@@ -20,6 +32,7 @@ DEFAULT_DEADLINES: dict[Stage, float] = {
     "join": 600,
     "label": 300,
     "route": 600,
+    "addons": 600,
     "upgrade": 900,
     "drain": 900,
     "leave": 300,
@@ -177,6 +190,8 @@ class Policy:
     repair: Literal["replace", "alert"] = "replace"
     repair_after: float = 300
     scale_down_after: float = 600
+    backup_every: float = 3600
+    backups_kept: int = 48
     force_remove: tuple[str, ...] = ()  # nodes that may leave despite budgets and volumes
     release_disks: tuple[str, ...] = ()  # nodes whose kept data disks may be deleted
 
@@ -193,6 +208,7 @@ class ClusterSpec:
     providers: tuple[Provider, ...]  # only those that this cluster uses
     pools: tuple[Pool, ...]
     balancers: tuple[Balancer, ...] = ()
+    addons: tuple[Addon, ...] = ()
     proxy: Proxy | None = None
     mirrors: Mirrors = Mirrors()
     access: Access = Access()

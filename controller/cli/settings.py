@@ -24,6 +24,7 @@ HELP = {
     "age_key_file": "The age key that protects the state.  [default: one made in the work folder]",
     "secrets_dir": "A folder of secrets, as NAMESPACE/NAME/KEY files.",
     "provider_mirror": "A folder or URL that mirrors OpenTofu providers.",
+    "backups": "Where etcd's backups go: a folder, or s3://BUCKET/PREFIX.  [default: in the work folder]",
     "poll_interval": "How often to ask Git for news.",
     "health_interval": "How often to look at a cluster that is at rest.",
     "drift_interval": "How often to compare each stack with its cloud.",
@@ -39,7 +40,7 @@ HELP = {
     "listen": "HOST:PORT for health checks, metrics and webhooks.",
     "webhook_secret": "The secret that the forge signs webhooks with.",
 }
-FOR_READERS = ("repo", "branch", "state_repo", "home", "cache", "age_key_file")
+FOR_READERS = ("repo", "branch", "state_repo", "home", "cache", "age_key_file", "secrets_dir", "backups")
 
 
 def duration(text: str) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from controller.planning import wiring
+from controller.planning.addons import after_addon
 from controller.planning.routing import balancer_nodes
 from controller.planning.stack_tasks import forget
 from controller.planning.tasks import Action, Done, Survey, Task
@@ -22,7 +23,9 @@ def after(record: Record, done: Iterable[tuple[Task, Done]], given: Record, now:
     deleted = []
     for task, outcome in done:
         node = nodes.get(task.subject)
-        if task.action in ON_THE_CLUSTER:
+        if task.stage == "addons":
+            record = after_addon(record, task, given)
+        elif task.action in ON_THE_CLUSTER:
             record = _cluster_after(record, task)
             nodes |= _routed(nodes, task, given)
         elif node and task.action == Action.DELETE and node.phase == Phase.LEFT:
@@ -30,7 +33,7 @@ def after(record: Record, done: Iterable[tuple[Task, Done]], given: Record, now:
         elif node:
             nodes[node.name] = _node_after(given, node, task, outcome, mesh, now)
             if task.action == Action.INIT and nodes[node.name].joined:
-                record = replace(record, founded=True)
+                record = replace(record, founded=True, restoring=None)
     return forget(replace(record, nodes=tuple(nodes.values())), deleted)
 
 
@@ -90,7 +93,9 @@ def _node_after(given: Record, node: Node, task: Task, done: Done, mesh: str, no
             return replace(node, marks=task.inputs, cordoned=node.cordoned and bool(node.upgrade_to), why="")
         case ((Action.UPGRADE | Action.RENEW), _):
             return _restarted(given, node, task, now)
-        case Action.DRAIN, _ if task.inputs.startswith(node.phase) and (node.leaving or node.upgrade_to):
+        case ((Action.DRAIN | Action.WITHDRAW), _) if task.inputs.startswith(node.phase) and (
+            node.leaving or node.upgrade_to
+        ):
             return replace(node, drained=True)
         case Action.LEAVE, Phase.DRAINING:
             return replace(node, phase=Phase.LEFT, holds_data=node.holds_data or done.holds_data)

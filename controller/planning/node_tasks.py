@@ -53,7 +53,7 @@ class NodeTasks:
             return None
         setup = wiring.setup_digest(self._record, node)
         if node.setup != setup and not node.leaving and not node.upgrade_to:
-            why = "the proxy or a mirror changes" if node.setup else node.why
+            why = "the proxy, a mirror or a preset changes" if node.setup else node.why
             return Task(Action.SET_UP, node.name, setup, why=why)
         if node.mesh != self._mesh:
             return Task(Action.UPDATE_PEERS, node.name, self._mesh, why="peer update")
@@ -68,7 +68,9 @@ class NodeTasks:
         )
         if not record.founded:
             founds = node.name == record.founder and (begun or (prepared and node.mesh == self._mesh))
-            return Task(action, node.name, control_plane=True, why=node.why) if founds else None
+            # Two control planes with the same keys must never run side by side.
+            alone = not record.restoring or not any(n.leaving and n.role == "control" for n in record.nodes)
+            return Task(action, node.name, control_plane=True, why=node.why) if founds and alone else None
         if control and node is not self._next_control_node:
             return None
         if not begun and not (prepared and self._peers_are_told and self._versions_allow_joins):
@@ -152,11 +154,12 @@ class NodeTasks:
         return self._api_obstacle or quorum.against_changing(node.name, self._now.observed.members)
 
     def _drain(self, node: Node, why: str) -> Task | None:
-        if self._traffic_is_moving and node.leaving and not self._now.begun(Action.DRAIN, node.name):
+        action = Action.DRAIN if node.pod_range else Action.WITHDRAW
+        if self._traffic_is_moving and node.leaving and not self._now.begun(action, node.name):
             return None
         forced = node.name in self._record.spec.policy.force_remove
         inputs = f"{node.phase}{' by force' if forced else ''}"
-        return Task(Action.DRAIN, node.name, inputs, why=why, waits_for=self._api_obstacle)
+        return Task(action, node.name, inputs, why=why, waits_for=self._api_obstacle)
 
     def _leave(self, node: Node) -> Task | None:
         record = self._record

@@ -6,6 +6,7 @@ There is no queue and nothing to resume. After a crash, a commit or a dead node 
 from dataclasses import dataclass, replace
 
 from controller.planning import quorum
+from controller.planning.addons import addon_tasks, note_addons
 from controller.planning.admission import admit
 from controller.planning.node_tasks import NodeTasks
 from controller.planning.repair import repair
@@ -49,18 +50,19 @@ def _convergence(now: Situation) -> Plan:
     now = now.having(forget_the_departed(now.record))
     concerns = _outages(now)
     if not now.blind:
-        for decide in (repair, autoscale, settle_roster):
+        for decide in (repair, autoscale, settle_roster) if now.record.founded else (settle_roster,):
             record, raised = decide(now)
             now = now.having(record)
             concerns += raised
-        for follow in (_choose_founder, take_turns, publish):
+        for follow in (_choose_founder, take_turns, publish, note_addons):
             now = now.having(follow(now))
     now = now.having(open_stacks(forget_the_departed(now.record)))
 
     applies, routes = list(stack_tasks(now)), route_tasks(now.record)
     publishers = {entry.provider for entry in now.record.names.values()}
     dns_is_moving = any(task.action == Action.UPDATE_STACK and task.subject in publishers for task in applies)
-    tasks = (*applies, *routes, *NodeTasks(now, traffic_is_moving=bool(routes) or dns_is_moving))
+    on_nodes = list(NodeTasks(now, traffic_is_moving=bool(routes) or dns_is_moving))
+    tasks = (*applies, *routes, *on_nodes, *addon_tasks(now, on_nodes))
     return Plan(now.record, tasks, tuple(concerns))
 
 

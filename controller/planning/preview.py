@@ -64,6 +64,7 @@ def _expected(record: Record, unhealthy: frozenset[str]) -> Observed:
     well = {node.name for node in members if node.name not in unhealthy and not node.vanished}
     return Observed(
         nodes={node.name: SeenNode(node.name in well, node.version) for node in members},
+        balancers=frozenset(well),
         members=tuple(Member(node.name, node.name in well) for node in members if node.role == "control"),
     )
 

@@ -58,7 +58,7 @@ class Situation:
 
     def healthy(self, node: Node) -> bool:
         if node.role == "loadbalancer":
-            return node.joined and not node.vanished
+            return node.joined and node.name in self.observed.balancers
         seen = self.observed.nodes.get(node.name)
         return node.joined and seen is not None and seen.ready
 

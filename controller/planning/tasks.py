@@ -19,9 +19,12 @@ class Action(StrEnum):
     JOIN = "join"
     MARK = "mark"  # labels, annotations, taints; lifts our cordon
     ROUTE = "route"  # subject: a load balancer
+    INSTALL = "install"  # subject: an add-on; also upgrades it
+    UNINSTALL = "uninstall"  # subject: an add-on
     UPGRADE = "upgrade"
     RENEW = "renew"  # a control node's certificates
     DRAIN = "drain"
+    WITHDRAW = "withdraw"  # a load-balancer node that has left DNS waits for its clients to follow
     LEAVE = "leave"  # etcd member, Node object, reset of a static host
     DELETE = "delete"  # the machine, and its data disk unless the node `holds_data`
     RELEASE_DISK = "release-disk"  # subject: the node that a kept disk belonged to
@@ -40,9 +43,12 @@ STAGE_OF: dict[Action, Stage] = {
     Action.JOIN: "join",
     Action.MARK: "label",
     Action.ROUTE: "route",
+    Action.INSTALL: "addons",
+    Action.UNINSTALL: "addons",
     Action.UPGRADE: "upgrade",
     Action.RENEW: "upgrade",
     Action.DRAIN: "drain",
+    Action.WITHDRAW: "drain",
     Action.LEAVE: "leave",
     Action.DELETE: "destroy",
     Action.RELEASE_DISK: "destroy",

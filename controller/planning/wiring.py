@@ -1,12 +1,15 @@
 """What each node must be told about the cluster, and the digests that show whether it has been."""
 
 import hashlib
+import json
 import re
 
+from schemas.addons import presets
 from schemas.record import Node, Phase, Record
-from schemas.spec import Marks, Pool, Taint
+from schemas.spec import API_PORT, Marks, Pool, Taint
 
 CONTROL_TAINT = Taint("node-role.kubernetes.io/control-plane", "NoSchedule")
+LONGHORN_TAGS = "node.longhorn.io/default-node-tags"
 SPOT_TAINT = Taint("claudie.io/spot", "NoSchedule", "true")
 
 
@@ -31,10 +34,16 @@ def api_servers(record: Record) -> list[Node]:
     ]
 
 
+def api_is_balanced(record: Record) -> bool:
+    """A load balancer serves the API, so the control nodes need not."""
+    carriers = {b.name for b in record.spec.balancers if any(e.target_port == API_PORT for e in b.listeners)}
+    return bool(carriers) and any(n.balancer in carriers and n.phase == Phase.READY for n in record.nodes)
+
+
 def mesh_digest(record: Record) -> str:
     """In two parts, since a join need only wait for the first: the peers, and the API servers."""
     members = digest([(node.name, node.endpoint and node.endpoint.address) for node in peers(record)])
-    return f"{members}-{digest([node.name for node in api_servers(record)])}"
+    return f"{members}-{digest([node.name for node in api_servers(record)], api_is_balanced(record))}"
 
 
 def same_peers(mesh: str, other: str) -> bool:
@@ -49,6 +58,7 @@ def setup_digest(record: Record, node: Node) -> str:
         mirrors.apt,
         mirrors.kubernetes,
         mirrors.images,
+        presets(record.spec.addons),
     )
 
 
@@ -77,8 +87,13 @@ def marks_for(record: Record, node: Node) -> Marks:
     else:
         place = _place("static-provider", "static-provider", "static-region")
         labels = place | {"topology.kubernetes.io/zone": "static-zone"} | own.labels | fixed
+    annotations = own.annotations
+    if node.role == "compute" and "longhorn" in presets(record.spec.addons):
+        annotations = {
+            LONGHORN_TAGS: json.dumps([f"{labels['claudie.io/provider-instance']}-zone"])
+        } | annotations
     by_identity = {(taint.key, taint.effect): taint for taint in (*own.taints, *taints)}
-    return Marks(labels, own.annotations, tuple(by_identity.values()))
+    return Marks(labels, annotations, tuple(by_identity.values()))
 
 
 def marks_digest(marks: Marks) -> str:

@@ -77,6 +77,10 @@ class World:
             yield from self._apply(tasks, record)
             return
         for task in tasks:
+            if task.stage == "addons":
+                yield EFFECT
+                yield task, Done()
+                continue
             node = record.node(task.subject)
             if task.action not in (Action.CONTACT, Action.DRAIN, Action.MARK, Action.LEAVE) and not self._up(
                 node

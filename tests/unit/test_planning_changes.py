@@ -19,8 +19,8 @@ def change(before, after, **more):
 
 
 def outline(result):
-    """Without the peer updates, which every change of the roster brings."""
-    return [(s.stage, s.pool, len(s.nodes)) for s in result.steps if s.action != Action.UPDATE_PEERS]
+    """Of the nodes, and without the peer updates, which every change of the roster brings."""
+    return [(s.stage, s.pool, len(s.nodes)) for s in result.steps if s.pool]
 
 
 def touched(result, *ignored):
