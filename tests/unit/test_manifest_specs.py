@@ -194,7 +194,12 @@ def test_annotations_override_settings():
     settings = "deadlines: {join: 5m, drain: 90s}\nrepair: alert\nrepairAfter: 10m\n"
     spec = spec_of(manifest(annotations=annotations), settings)
     assert spec.policy == Policy(
-        {"join": 5400, "drain": 90}, True, "replace", 600, ("workers-a", "workers-b"), ("workers-c",)
+        {"join": 5400, "addons": 60, "drain": 90},
+        suspend=True,
+        repair="replace",
+        repair_after=600,
+        force_remove=("workers-a", "workers-b"),
+        release_disks=("workers-c",),
     )
     assert [each.surge for each in spec.pools] == [None, "50%"]
     assert spec_of(manifest(), settings).policy == Policy({"join": 300, "drain": 90}, False, "alert", 600)
