@@ -39,7 +39,8 @@ MASKED_UNITS = """
     modprobe@.service proc-sys-fs-binfmt_misc.automount sshd-keygen.service sys-fs-fuse-connections.mount
     sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount systemd-binfmt.service
     systemd-journal-catalog-update.service systemd-modules-load.service systemd-pstore.service
-    systemd-sysusers.service ldconfig.service
+    systemd-sysusers.service ldconfig.service systemd-logind.service systemd-remount-fs.service
+    systemd-tmpfiles-setup-dev.service systemd-tmpfiles-setup-dev-early.service
 """
 
 
