@@ -1,6 +1,7 @@
 """What the load balancers serve, and what DNS says of them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from controller.planning.naming import hostname
 from controller.planning.situation import Situation
@@ -8,6 +9,33 @@ from controller.planning.tasks import Action, Task
 from controller.planning.wiring import digest
 from schemas.record import Node, Phase, Published, Record
 from schemas.spec import Balancer, Listener
+
+
+class Route(NamedTuple):
+    """A role as nginx is told it. No text of the user's is in it."""
+
+    protocol: str
+    port: int
+    target_port: int
+    proxy_protocol: bool
+    sticky: bool
+    targets: list[str]  # mesh addresses
+
+
+def routes_of(record: Record, balancer: str | None) -> list[Route]:
+    return [
+        Route(
+            e.protocol,
+            e.port,
+            e.target_port,
+            e.proxy_protocol,
+            e.sticky,
+            [n.mesh_address for n in targets(record, e)],
+        )
+        for each in record.spec.balancers
+        if each.name == balancer
+        for e in each.listeners
+    ]
 
 
 def balancer_nodes(record: Record, balancer: Balancer) -> list[Node]:
