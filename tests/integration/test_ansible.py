@@ -3,6 +3,7 @@
 import getpass
 import math
 import threading
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -50,6 +51,9 @@ class Runs:
         tasks = [{"name": "Try", "raw": command}, {"name": LAST_TASK, "debug": None}]
         playbook = self.folder / "playbook.yml"
         playbook.write_text(yaml.dump([{"hosts": "all", "strategy": "free", "tasks": tasks}]))
+        return self.playbook(playbook, hosts, **variables)
+
+    def playbook(self, playbook, hosts, **variables):
         scratch = self.folder / "a scratch folder, 100% awkward"
         scratch.mkdir(exist_ok=True)
         self.watcher.ends = {}
@@ -114,3 +118,15 @@ def test_a_cancelled_run_reports_no_outcome(run):
     with pytest.raises(Cancelled):
         run("sleep 20")
     assert run.watcher.ends == {}
+
+
+def test_a_booting_host_is_waited_for_and_any_other_is_not(tmp_path):
+    sshd = Sshd(tmp_path, KEYS.host_key("one").private, KEYS.login_key().public)
+    run = Runs(tmp_path, sshd.port)
+    hosts = [Host("booting", run.login, {"ssh_patience": 60}), Host("dead", run.login, {})]
+    with ExitStack() as running:
+        run.watcher.on_end = lambda host: host == "dead" and running.enter_context(sshd)
+        # This machine is no member of that cluster, so the playbook leaves it alone.
+        ends = run.playbook("retire.yml", hosts, cluster_id="none-00000", local_site=None)
+    assert ends["booting"] is None
+    assert ends["dead"].message.endswith("Connection refused")

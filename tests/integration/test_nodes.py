@@ -82,6 +82,18 @@ def test_a_finished_init_is_not_run_again(cluster):
     assert started(cluster, "control-1", "kubelet") == before
 
 
+def test_renewing_replaces_the_certificates_and_the_processes(cluster):
+    def state():
+        certificates = "sha256sum /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/*r.conf | cut -c -64"
+        return set(cluster.shell("control-1", f"{certificates}; pgrep '^(etcd|kube-[acs])'").split())
+
+    before = state()
+    cluster.run(Action.RENEW, "control-1")
+    after = state()
+    assert (len(after), after & before) == (len(before), set())
+    assert cluster.kubectl("--server https://192.168.2.1:6443 get --raw /readyz") == "ok"
+
+
 def test_a_cancelled_join_runs_on_and_the_retry_waits_for_it(cluster):
     control, workers = cluster.record.spec.pools
     marks = Marks({"team": "red"}, taints=(Taint("team", "NoSchedule", "red"), Taint("bare", "NoExecute")))
@@ -139,18 +151,6 @@ def test_a_peer_update_restarts_nothing_and_keeps_a_roaming_endpoint(cluster):
 
     assert f"{control.address}:51820" in endpoints
     assert started(cluster, "worker-1", *units) == before
-
-
-def test_renewing_replaces_the_certificates_and_the_processes(cluster):
-    def state():
-        certificates = "sha256sum /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/*r.conf | cut -c -64"
-        return set(cluster.shell("control-1", f"{certificates}; pgrep '^(etcd|kube-[acs])'").split())
-
-    before = state()
-    cluster.run(Action.RENEW, "control-1")
-    after = state()
-    assert (len(after), after & before) == (len(before), set())
-    assert cluster.kubectl("--server https://192.168.2.1:6443 get --raw /readyz") == "ok"
 
 
 def test_the_proxy_is_plain_text_and_goes_when_switched_off(cluster):

@@ -1,0 +1,11 @@
+---
+- name: Tell a load-balancer node its ports and targets
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Balancer
+      ansible.builtin.import_role:
+        name: balancer
+
+    - name: Finished
+      ansible.builtin.debug:
