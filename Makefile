@@ -2,9 +2,9 @@ BIN := .venv/bin
 # Local nodes need root, and so do the tests that build them.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
-	apt-utils gpg gpg-agent
+	apt-utils gpg gpg-agent buildah
 
-.PHONY: demo demo-remove test check lint packages
+.PHONY: demo demo-remove test check lint packages reference
 
 demo: packages .venv/installed
 	$(SUDO) $(BIN)/keelwright demo
@@ -24,6 +24,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline playbooks
+
+reference: .venv/installed
+	$(BIN)/python -m docs.generate
 
 packages:
 	@test "$$(dpkg-query -W -f '$${db:Status-Abbrev}\n' $(PACKAGES) 2>&1 | sort -u)" = "ii " || { \

@@ -6,12 +6,14 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from controller.clients.leash import Leash
 from controller.clients.state_branch import Conflict
 from controller.errors import Cancelled, PermanentError, TemporaryError
+from controller.metrics import STAGE_SECONDS
 from controller.planning.lateness import listing
 from controller.planning.tasks import Failed, Outcome, Survey, Task
 from controller.redaction import redact
@@ -54,7 +56,7 @@ class StageAttempt:
 
     def start(self, record: Record) -> None:
         self._started = True
-        self._cluster = record.spec.key
+        self._cluster, self._clocks = record.spec.key, record.clocks
         name = f"{self._cluster} {self._tasks[0].action}"
         threading.Thread(target=self._run, args=(record, self._lease_file()), name=name, daemon=True).start()
 
@@ -68,6 +70,8 @@ class StageAttempt:
 
     def take(self) -> tuple[list[tuple[Task, Outcome] | Survey], bool]:
         with self._lock:
+            if self._tasks[0].provider and not self._ended:
+                return [], False  # an apply's machines come together, so that each hears of all at once
             news, self._news = self._news, []
             return news, self._ended
 
@@ -86,6 +90,8 @@ class StageAttempt:
                 return  # we stopped it, which is no failure of the work
             outcome = Failed(_for_people(outcome.message), outcome.permanent)
             log.warning("%s: %s of %s failed: %s", self._cluster, task.stage, task.subject, outcome.message)
+        elif clock := self._clocks.get(task.key):
+            STAGE_SECONDS.labels(task.stage).observe(time.time() - clock.started)
         self.log(f"{task.key}: {outcome.message if isinstance(outcome, Failed) else 'done'}")
         with self._lock:
             self._open.discard(task)

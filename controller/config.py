@@ -17,6 +17,7 @@ class Config:
     drift_interval: float = 3600
     tool_slots: int | None = None  # how many applies and plays run at once
     age_key_file: Path | None = None
+    age_recipients: str | None = None  # further public keys, with commas
     secrets_dir: Path | None = None
     provider_mirror: str | None = None
     slack_token: str | None = None
@@ -25,6 +26,8 @@ class Config:
     slack_api_url: str | None = None
     heartbeat_url: str | None = None
     backups: str | None = None  # a folder, or s3://BUCKET/PREFIX
+    shard: str | None = None
+    only_cluster: str | None = None  # no setting: for commands that see one cluster through
     forge: str | None = None
     forge_token: str | None = None
     forge_url: str | None = None

@@ -1,4 +1,4 @@
-"""The controller as a whole: its schedule, its alerts, and its orderly end."""
+"""The controller as a whole: its schedule, its open port, and its orderly end."""
 
 import logging
 import threading
@@ -11,11 +11,12 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from controller.alerts import Notifier
 from controller.attempts import clear_dead_scratch
-from controller.clients.heartbeat import ping
 from controller.clients.lease import RENEW_EVERY
 from controller.config import Config
 from controller.deadlines import DeadlineWatcher
 from controller.errors import PermanentError, TemporaryError
+from controller.listener import Listener, Route, webhook_route
+from controller.metrics import Metrics
 from controller.poller import Poller
 from controller.services import Services
 from controller.watching import FolderWatch
@@ -24,40 +25,50 @@ log = logging.getLogger(__name__)
 
 WATCH_INTERVAL = 0.5  # seconds between looks at the deadlines
 HURRIED_POLL = 2  # while another controller owns a cluster
-MOST_HEALTH_CHECKS = 32  # at once
+LOOKS_PER_SECOND = 8  # at clusters at rest: a large fleet is looked at less often, not at a higher cost
 STOP_WITHIN = 25
+WATCHER_STUCK_AFTER = 30
+LOOP_STUCK_AFTER = 600  # longer than any Git call may take
 
 
 class Daemon:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.services = Services(config, self.poll_soon, self._wake)
+        self.services = Services(
+            config, lambda: self._soon("poll"), self._wake, lambda: self._soon("reviews")
+        )
         self.poller = Poller(self.services)
-        self.failure: Exception | None = None  # of the last poll
-        self.polled: float | None = None  # when the last good poll ended, on the monotonic clock
-        self._last_try = 0.0
-        self._polling = threading.Lock()
+        self._last_poll = time.monotonic()
         self._stopping = False
         self._watch = FolderWatch()
         self._notifier = Notifier(config, self.services.state)
-        self._watcher = DeadlineWatcher(config, self._notifier)
-        # Each job has its own executor, so that none can delay another: above all, not an alert.
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
-        )
+        self._watcher = DeadlineWatcher(self.poller, self._notifier)
+        self._listener = Listener(config.listen, self._routes()) if config.listen else None
+        self._reviews = None
+        self._review_failure = ""
+        if config.forge and self.poller.shard.leads:
+            from controller.reviews import Reviews
+
+            self._reviews = Reviews(config)
+        defaults = {"misfire_grace_time": None, "coalesce": True}
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults=defaults)
 
     def start(self) -> None:
         self.config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         clear_dead_scratch(self.config.home)
+        if self._listener:
+            self._listener.start()
         self._notifier.start()
-        # A second poll may wait behind a running one, so a wake-up is never lost.
-        self._every(self.config.poll_interval, "poll", self._poll, instances=2)
-        self._every(RENEW_EVERY, "lease", self._renew_lease)
-        self._every(WATCH_INTERVAL, "deadlines", self._watch_deadlines)
-        self._every(1, "health", self._check_health)
+        self._add_job("poll", self._poll, every=self.config.poll_interval)
+        self._add_job("lease", self._renew_lease, every=RENEW_EVERY)
+        self._add_job("deadlines", self._watcher.look, every=WATCH_INTERVAL)
+        self._add_job("health", self._check_health, every=1)
+        if self._reviews:
+            self._add_job("reviews", self._review)
         if self.config.heartbeat_url:
-            self._scheduler.add_executor(ThreadPoolExecutor(1), "heartbeat")
+            self._add_job("heartbeat", self._beat)
         self._scheduler.start()
+        self._soon("poll")
 
     def stop(self) -> None:
         """Let the tools save their state, push it, and give the clusters up."""
@@ -68,72 +79,66 @@ class Daemon:
             for worker in active:
                 worker.close()
             time.sleep(0.05)
-        self._watch_deadlines()
-        self._scheduler.shutdown(wait=False)
+        self._scheduler.pause()
         self._notifier.stop()
 
-    def poll_soon(self) -> None:
-        if self._scheduler.running:
-            self._scheduler.modify_job("poll", next_run_time=datetime.now(UTC))
+    def _add_job(self, name: str, job: Callable[[], None], every: float = 86400) -> None:
+        """Each job has an executor of its own, so that none can delay another: above all, not an alert.
 
-    def _every(self, seconds: float, name: str, job: Callable[[], None], instances: int = 1) -> None:
-        self._scheduler.add_executor(ThreadPoolExecutor(instances), name)
+        A second run may wait behind the first, so that a call to `_soon` is never lost.
+        """
+        turn = threading.Lock()
+
+        def run() -> None:
+            with turn:
+                job()
+
+        self._scheduler.add_executor(ThreadPoolExecutor(2), name)
         self._scheduler.add_job(
-            job,
-            "interval",
-            seconds=seconds,
-            id=name,
-            executor=name,
-            max_instances=instances,
-            next_run_time=datetime.now(UTC),
+            run, "interval", seconds=every, id=name, name=name, executor=name, max_instances=2
         )
+
+    def _soon(self, name: str) -> None:
+        if self._scheduler.running and self._scheduler.get_job(name):
+            self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
 
     def _wake(self, cluster: str) -> None:
         if worker := self.poller.workers.get(cluster):
             worker.wake()
 
     def _poll(self) -> None:
-        with self._polling:
-            if self._stopping:
-                return
-            try:
-                self._watch_folders()
-                self.poller.poll()
-            except Exception as error:
-                self._poll_failed(error)
-            else:
-                self._poll_succeeded()
-            self._last_try = time.monotonic()
-
-    def _watch_folders(self) -> None:
-        if self.polled is None:
+        if self._stopping:
+            return
+        if self.poller.succeeded is None:
             for folder in self.services.source.watch_paths():
-                self._watch.add(folder, self.poll_soon)
+                self._watch.add(folder, self.services.poll_soon)
         if self.config.secrets_dir:
             self._watch.add(self.config.secrets_dir, self.poller.retry_failed)
+        self.poller.poll()
+        self._last_poll = time.monotonic()
+        if self.poller.failure is None:
+            self._soon("reviews")
+            self._soon("heartbeat")
 
-    def _poll_failed(self, error: Exception) -> None:
-        if str(error) != str(self.failure):
-            expected = isinstance(error, TemporaryError | PermanentError | OSError)
-            log.error("%s", error, exc_info=not expected)
-        self.failure = error
-        if isinstance(error, PermanentError):  # the state cannot be trusted
-            for worker in self.poller.workers.values():
-                worker.pause()
+    def _beat(self) -> None:
+        from controller.clients.heartbeat import ping
 
-    def _poll_succeeded(self) -> None:
-        if self.failure:
-            log.info("the repository is in order again")
-        self.failure, self.polled = None, time.monotonic()
-        log.debug("polled")
-        if self.config.heartbeat_url:
-            self._scheduler.add_job(
-                ping,
-                args=[self.config.heartbeat_url],
-                id="heartbeat",
-                executor="heartbeat",
-                replace_existing=True,
-            )
+        healthy = not self._stuck() and not any(worker.trouble for worker in self.poller.workers.values())
+        if self.config.heartbeat_url and healthy and self.poller.failure is None:
+            ping(self.config.heartbeat_url)
+
+    def _review(self) -> None:
+        snapshot, commit = self.poller.snapshot, self.poller.commit
+        if not (self._reviews and snapshot and commit and snapshot.revision == commit.revision):
+            return
+        try:
+            if view := self.services.state.last():
+                self._reviews.poll(snapshot, commit, view)
+            self._review_failure = ""
+        except (TemporaryError, PermanentError) as error:
+            if str(error) != self._review_failure:
+                log.warning("pull requests: %s", error)
+            self._review_failure = str(error)
 
     def _renew_lease(self) -> None:
         try:
@@ -145,11 +150,42 @@ class Daemon:
         now, workers = time.monotonic(), self.poller.workers.values()
         if self._stopping:
             return
-        if any(worker.watching for worker in workers) and now - self._last_try >= HURRIED_POLL:
-            self.poll_soon()
-        due = sorted((w for w in workers if not w.active and w.next_look <= now), key=lambda w: w.next_look)
-        for worker in due[:MOST_HEALTH_CHECKS]:
+        if now - self._last_poll >= HURRIED_POLL and any(worker.watching for worker in workers):
+            self._soon("poll")
+        due = sorted((w for w in workers if w.next_look <= now and not w.active), key=lambda w: w.next_look)
+        for worker in due[:LOOKS_PER_SECOND]:
             worker.wake()
 
-    def _watch_deadlines(self) -> None:
-        self._watcher.look(self.poller, self.failure, self.polled is not None)
+    def _routes(self) -> dict[tuple[str, str], Route]:
+        metrics = Metrics(self.poller)
+        return {
+            ("GET", "/healthz"): lambda *_: _verdict(self._stuck()),
+            ("GET", "/readyz"): lambda *_: _verdict(self._unready()),
+            ("GET", "/metrics"): lambda *_: (200, metrics.text()),
+            ("POST", "/webhook"): webhook_route(self.config, self._on_webhook),
+        }
+
+    def _on_webhook(self) -> None:
+        if self._reviews:
+            self._reviews.hurry()
+        self._soon("poll")
+
+    def _stuck(self) -> str:
+        now = time.monotonic()
+        if now - self._watcher.looked > WATCHER_STUCK_AFTER:
+            return "the deadline watcher is stuck"
+        if now - self._last_poll > self.config.poll_interval + LOOP_STUCK_AFTER:
+            return "the poll is stuck"
+        turns = ((key, worker.turn_began) for key, worker in self.poller.workers.items())
+        return next(
+            (f"{key} is stuck" for key, began in turns if began and now - began > LOOP_STUCK_AFTER), ""
+        )
+
+    def _unready(self) -> str:
+        if self.poller.failure:
+            return "the last poll failed; the log says why"
+        return "" if self.poller.succeeded and not self._stopping else "starting or stopping"
+
+
+def _verdict(problem: str) -> tuple[int, str]:
+    return (503, f"{problem}\n") if problem else (200, "ok\n")

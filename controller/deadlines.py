@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from controller.alerts import Alert, Notifier
 from controller.alerts.links import status_page_url
-from controller.config import Config
 from controller.errors import PermanentError
+from controller.metrics import DEADLINES_PASSED
 from controller.planning.wiring import digest
 from controller.poller import Poller
 from controller.reports.alerts import cluster_alerts
@@ -16,43 +16,53 @@ OUTAGE_POLLS = 4  # poll intervals for which Git may fail before Slack hears of 
 
 
 class DeadlineWatcher:
-    def __init__(self, config: Config, notifier: Notifier) -> None:
-        self._config = config
+    def __init__(self, poller: Poller, notifier: Notifier) -> None:
+        self.looked = time.monotonic()
+        self._poller = poller
+        self._config = poller.services.config
         self._notifier = notifier
-        self._open: dict[str, bool] = {}  # by cluster: whether the last report held any alert
+        self._open: dict[str, set[str]] = {}  # the alerts last reported for each cluster
+        self._git_scope = "repository" if poller.shard.leads else f"repository {poller.shard.index}"
         self._failing_since: float | None = None
 
-    def look(self, poller: Poller, poll_failure: Exception | None, has_polled: bool) -> None:
-        workers = poller.workers
+    def look(self) -> None:
+        poller, workers = self._poller, self._poller.workers
         for key, worker in workers.items():
             self._look_at(key, worker)
         for key in self._open.keys() - workers.keys():
             self._notifier.report(key, [])
             del self._open[key]
-        if has_polled:
+        if poller.succeeded and poller.shard.leads:
             self._notifier.report("fleet", _file_alerts(poller))
-        if has_polled or poll_failure:
-            self._look_at_git(poll_failure, workers)
+        if poller.succeeded or poller.failure:
+            self._look_at_git(poller.failure, workers)
+        self.looked = time.monotonic()
 
     def _look_at(self, key: str, worker: ClusterWorker) -> None:
         if (turn := worker.reconciler.last) is None:
             return  # its owner alerts
-        alerts = []
-        if turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned:
+        alerts, told, now = [], self._open.get(key), time.time()
+        if turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned or told:
             link = status_page_url(self._config.state_repo or self._config.repo, key)
-            alerts = cluster_alerts(
-                turn.wish, turn.plan, worker.reconciler.dispatcher.doing(), link, time.time()
-            )
-        if alerts or self._open.get(key, True):
+            doing, examiner = worker.reconciler.dispatcher.doing(), worker.examiner
+            alerts = cluster_alerts(turn.wish, turn.plan, doing, examiner.verdict, link, now)
+            examiner.follow(turn.plan, bool(alerts), now)
+            late = [alert for alert in alerts if alert.level == "late" and alert.key not in (told or ())]
+            if examiner.diagnosing and not late:
+                return  # only a deadline cannot wait a few seconds for the verdict
+            for alert in late:
+                DEADLINES_PASSED.labels(alert.key.partition(" ")[0]).inc()
+        alerts += self._poller.services.backups.alerts(key)
+        if alerts or told != set():
             self._notifier.report(key, alerts)
-        self._open[key] = bool(alerts)
+            self._open[key] = {alert.key for alert in alerts}
 
     def _look_at_git(self, poll_failure: Exception | None, workers: Mapping[str, ClusterWorker]) -> None:
         """Reading may work while writing does not, as with a full disk or a protected branch."""
         trouble = str(poll_failure or next((w.trouble for w in workers.values() if w.trouble), ""))
         if not trouble:
             self._failing_since = None
-            self._notifier.report("repository", [])
+            self._notifier.report(self._git_scope, [])
             return
         now = time.monotonic()
         self._failing_since = self._failing_since or now
@@ -63,14 +73,16 @@ class DeadlineWatcher:
                 if damaged
                 else "The controller cannot use its repository"
             )
-            self._notifier.report("repository", [Alert("git", "stalled", title, (("Why", trouble),), None)])
+            self._notifier.report(
+                self._git_scope, [Alert("git", "stalled", title, (("Why", trouble),), None)]
+            )
 
 
 def _file_alerts(poller: Poller) -> list[Alert]:
     """For errors that stop no existing cluster, and so are in no cluster's alert."""
     if (commit := poller.commit) is None or not poller.fleet.errors:
         return []
-    told = {commit.fleet.sources.get(key) for key in commit.fleet.rejected if key in poller.workers}
+    told = {commit.fleet.sources.get(key) for key in commit.fleet.rejected if key in poller.fleet.wishes}
     by_file: dict[str, list[str]] = {}
     for error in commit.fleet.errors:
         if error.file not in told:

@@ -19,7 +19,7 @@ from schemas.status import Status
 
 log = logging.getLogger(__name__)
 
-RECORD, STATUS, KEYS = "record.yaml", "status.yaml", "secrets.age"
+RECORD, STATUS, KEYS, DIAGNOSIS = "record.yaml", "status.yaml", "secrets.age", "diagnosis.md"
 
 
 def cluster_keys_in(view: StateView) -> list[str]:
@@ -92,6 +92,8 @@ class ClusterFolder:
             STATUS: to_yaml(status),
             "README.md": cluster_page(status).encode(),
         }
+        if status.ready.status == "True":
+            files[DIAGNOSIS] = None
         before = self.record
         if before is None:
             files[KEYS] = self._state.key.encrypt(to_yaml(self.keys))
@@ -110,6 +112,11 @@ class ClusterFolder:
             self._version, self._written = None, self._state.clock()
             self._forget()
         log.info("%s: destroyed", self.key)
+
+    def save_diagnosis(self, markdown: str) -> None:
+        with self._lock:
+            if self.status and self.status.ready.status != "True":
+                self._write({DIAGNOSIS: markdown.encode()}, f"{self.key}: diagnose", None)
 
     def load_state(self, provider: str) -> bytes | None:
         sealed = self._read(_state_file(provider))

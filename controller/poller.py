@@ -4,56 +4,82 @@ import logging
 import random
 import time
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from controller.clients.source import Snapshot
 from controller.clients.state_branch import Conflict
-from controller.clients.state_view import StateView
+from controller.clients.state_view import CLUSTERS, StateView
+from controller.errors import PermanentError, TemporaryError
 from controller.folder import cluster_keys_in, record_in, statuses_in
 from controller.planning.situation import Wish
 from controller.services import Services
+from controller.shards import Shard
 from controller.wishes import Commit, CommitReader
 from controller.worker import ClusterWorker
 from schemas.codec import to_yaml
-from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus
+from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
 
 log = logging.getLogger(__name__)
 
 
+MOST_LINKS = 50  # clusters that stay connected between looks
+
+
 class Poller:
     def __init__(self, services: Services) -> None:
+        self.services = services
+        self.shard = Shard.parse(services.config.shard)
         self.workers: Mapping[str, ClusterWorker] = {}  # replaced, never changed, so any thread may read it
+        self.snapshot: Snapshot | None = None
         self.commit: Commit | None = None
         self.fleet = FleetStatus()
-        self._services = services
+        self.succeeded: float | None = None  # when the last good poll ended, on the monotonic clock
+        self.failure: Exception | None = None  # of the last poll
+        only = services.config.only_cluster
+        self._is_ours = cache(self.shard.has) if only is None else only.__eq__
         self._reader = CommitReader(services.source.read)
-        self._snapshot: Snapshot | None = None
-        self._state_commit: str | None = None
+        self._view: StateView | None = None
         self._wishes: dict[str, Wish] = {}
         self._published: tuple[FleetStatus, str | None] | None = None
 
     def poll(self) -> None:
-        services = self._services
-        view = services.state.refresh()
-        snapshot = services.source.poll()
-        if snapshot is not self._snapshot or self.commit is None:
+        try:
+            self._poll()
+        except Exception as error:
+            if str(error) != str(self.failure):
+                expected = isinstance(error, TemporaryError | PermanentError | OSError)
+                log.error("%s", error, exc_info=not expected)
+            self.failure = error
+            if isinstance(error, PermanentError):  # the state cannot be trusted
+                for worker in self.workers.values():
+                    worker.pause()
+        else:
+            if self.failure:
+                log.info("the repository is in order again")
+            self.failure, self.succeeded = None, time.monotonic()
+            log.debug("polled")
+
+    def _poll(self) -> None:
+        view = self.services.state.refresh()
+        snapshot = self.services.source.poll()
+        if snapshot is not self.snapshot or self.commit is None:
             self.commit = self._read(snapshot)
             self._wishes = {}
-        unchanged = snapshot is self._snapshot and view.commit == self._state_commit
-        if not unchanged:
+        news = snapshot is not self.snapshot or self._view is None or view.commit != self._view.commit
+        if news:
             self._update_workers(self.commit, view)
-        self._tell(view, everyone=not unchanged)
-        self._snapshot, self._state_commit = snapshot, view.commit
+        self._tell(view, everyone=news)
+        self.snapshot, self._view = snapshot, view
         self._publish(view)
-        services.lease.sweep(view)
+        self.services.lease.sweep(view)
 
     def _read(self, snapshot: Snapshot) -> Commit:
         commit = self._reader.parse(snapshot)
         blobs = {ref: snapshot.files[file].id for ref, file in commit.fleet.secrets.items()}
-        contents = self._services.source.read(blobs.values())
+        contents = self.services.source.read(blobs.values())
         sealed = {ref: contents[blob] for ref, blob in blobs.items()}
-        if sealed != self._services.sealed_secrets:
-            self._services.sealed_secrets = sealed
+        if sealed != self.services.sealed_secrets:
+            self.services.sealed_secrets = sealed
             self.retry_failed()
         log.info("read commit %s by %s", commit.revision[:10], commit.author)
         known = set(self.commit.fleet.problems if self.commit else ())
@@ -69,39 +95,42 @@ class Poller:
                 worker.wake()
 
     def _update_workers(self, commit: Commit, view: StateView) -> None:
-        recorded = set(cluster_keys_in(view))
         busy = {key for key, worker in self.workers.items() if worker.active}
-        workers = {
-            key: self.workers.get(key) or ClusterWorker(self._services, key, view)
-            for key in sorted(recorded | busy | commit.fleet.clusters.keys())
-        }
-        for key, worker in workers.items():
-            if key not in self._wishes or worker.folder.differs_in(view) or key not in commit.fleet.sources:
+        keys = sorted({*cluster_keys_in(view), *busy, *commit.fleet.clusters})
+        before = self._view.versions if self._view else {}
+        for key in keys:
+            folder = f"{CLUSTERS}/{key}"
+            if key not in self._wishes or view.versions.get(folder) != before.get(folder):
                 self._wishes[key] = commit.wish(key, partial(record_in, view, key))
-        self.workers = workers
-        unrecorded = commit.fleet.rejected.keys() - workers.keys()
+        self.workers = {
+            key: self.workers.get(key) or ClusterWorker(self.services, key, view)
+            for key in keys
+            if self._is_ours(key)
+        }
+        self.services.crowded = len(self.workers) > MOST_LINKS
+        unrecorded = commit.fleet.rejected.keys() - set(keys)
         self.fleet = FleetStatus(
             revision=commit.revision,
-            wishes={key: self._wishes[key].digest for key in workers},
+            wishes={key: self._wishes[key].digest for key in keys},
             rejected={key: commit.wish(key, lambda: None).rejection for key in sorted(unrecorded)},
             errors=tuple(map(str, commit.fleet.errors)),
         )
 
     def _tell(self, view: StateView, everyone: bool) -> None:
-        settled = self._settled(view) if self._snapshot is None else set()
+        settled = self._settled(view) if self.snapshot is None else {}
         for key, worker in self.workers.items():
             if not (everyone or worker.needs_polls) or not worker.tell(view, self._wishes[key]):
                 continue
             if key in settled:
-                worker.next_look = time.monotonic() + random.uniform(0, self._services.config.health_interval)
-                worker.wish = self._wishes[key]
+                worker.next_look = time.monotonic() + random.uniform(0, self.services.config.health_interval)
+                worker.wish, worker.status = self._wishes[key], settled[key]
             else:
                 worker.wake()
 
-    def _settled(self, view: StateView) -> set[str]:
+    def _settled(self, view: StateView) -> dict[str, Status]:
         """At the start, clusters that were Ready for this very wish can wait, so that the others go first."""
         return {
-            status.name
+            status.name: status
             for status in statuses_in(view)
             if status.ready.status == "True" and status.wish == self._wishes[status.name].digest
         }
@@ -112,10 +141,10 @@ class Poller:
             return
         message = f"Read commit {self.fleet.revision[:10]}"
         try:
-            version = self._services.state.write(
+            version = self.services.state.write(
                 FLEET_FOLDER, version, {FLEET_FILE: to_yaml(self.fleet)}, message
             )
         except Conflict:
-            self._services.poll_soon()
+            self.services.poll_soon()
         else:
             self._published = (self.fleet, version)

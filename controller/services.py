@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from controller.backups import Backups
 from controller.budget import Budget
 from controller.clients.lease import Lease
 from controller.clients.secrets import Secrets, require
@@ -15,14 +16,23 @@ from schemas.spec import ClusterSpec, SecretRef
 
 
 class Services:
-    def __init__(self, config: Config, poll_soon: Callable[[], None], wake: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        poll_soon: Callable[[], None],
+        wake: Callable[[str], None],
+        wrote: Callable[[], None],
+    ) -> None:
         self.config = config
         self.poll_soon = poll_soon
         self.wake = wake
+        self.wrote = wrote  # a status has changed
+        self.crowded = False  # too many clusters to keep a connection to each
         self.source = Source(config)
         self.state = StateBranch(config)
         self.lease = Lease(config, self.state)
         self.budget = Budget(config.tool_slots)
+        self.backups = Backups(config, lambda: self.state.key)
         self.sealed_secrets: Mapping[SecretRef, bytes] = {}  # the SOPS files of the newest commit
         self._claims: set[str] = set()  # the clusters that the lease is held for
         self._claiming = threading.Lock()

@@ -2,30 +2,30 @@
 
 import time
 
-from controller.daemon import Daemon
 from controller.errors import PermanentError
 from controller.planning.lateness import overdue
+from controller.poller import Poller
 from controller.redaction import redact
 from controller.worker import ClusterWorker
 
 PATIENCE = 60  # seconds for which Git may fail, once it has worked
 
 
-def has_settled(daemon: Daemon) -> bool:
-    if daemon.polled is None:
-        return daemon.failure is not None
-    if daemon.failure and (
-        isinstance(daemon.failure, PermanentError) or time.monotonic() - daemon.polled > PATIENCE
+def has_settled(poller: Poller) -> bool:
+    if poller.succeeded is None:
+        return poller.failure is not None
+    if poller.failure and (
+        isinstance(poller.failure, PermanentError) or time.monotonic() - poller.succeeded > PATIENCE
     ):
         return True
-    return all([_has_settled(worker) for worker in daemon.poller.workers.values()])  # noqa: C419 (wakes each)
+    return all([_has_settled(worker) for worker in poller.workers.values()])  # noqa: C419 (wakes each)
 
 
-def outcome(daemon: Daemon) -> tuple[list[str], bool]:
-    lines, success = list(daemon.poller.fleet.errors), not daemon.poller.fleet.errors
-    if daemon.failure or daemon.polled is None:
-        return [f"error: {redact(str(daemon.failure or 'stopped before the first poll'))}"], False
-    for key, worker in daemon.poller.workers.items():
+def outcome(poller: Poller) -> tuple[list[str], bool]:
+    lines, success = list(poller.fleet.errors), not poller.fleet.errors
+    if poller.failure or poller.succeeded is None:
+        return [f"error: {redact(str(poller.failure or 'stopped before the first poll'))}"], False
+    for key, worker in poller.workers.items():
         status = worker.status
         if worker.trouble or (status is None and not worker.wish.destroy):
             lines.append(f"{key}: {redact(worker.trouble) or 'not started'}")

@@ -8,7 +8,7 @@ import logging
 import secrets
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from controller.clients.state_branch import Conflict
 from controller.clients.state_view import StateView
 from controller.dispatch import Attempt
 from controller.errors import PermanentError, TemporaryError
+from controller.examiner import Examiner
 from controller.folder import ClusterFolder
 from controller.planning.situation import Wish
 from controller.planning.tasks import Action, Task
@@ -31,6 +32,7 @@ from schemas.status import Status
 
 if TYPE_CHECKING:
     from controller.clients.cluster import ClusterLink
+    from controller.diagnosis import Diagnosis
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +58,12 @@ class ClusterWorker:
         self.key = key
         self.folder = ClusterFolder(services.state, view, key, lambda: services.may_write(key))
         self.reconciler = Reconciler(self.folder, self, services.config.drift_interval)
+        self.examiner = Examiner(self._diagnose, self.folder.save_diagnosis)
         self.wish = Wish()
         self.next_look = 0.0  # on the monotonic clock
         self.status: Status | None = None  # as of the last turn; for other threads, as it reads no file
         self.turns = 0
+        self.turn_began: float | None = None  # on the monotonic clock, while in a turn
         self.trouble = ""  # why the last turn failed
         self.troubled_since = 0.0
         self.watching = False  # another controller owns the cluster
@@ -113,7 +117,9 @@ class ClusterWorker:
         while True:
             self._woken.clear()
             if not self._paused:
+                self.turn_began = time.monotonic()
                 self._turn()
+                self.turn_began = None
             self.next_look = time.monotonic() + self._services.config.health_interval
             with self._lock:
                 if not self._woken.is_set() and not self._under_way():
@@ -153,14 +159,29 @@ class ClusterWorker:
             self.trouble = ""
 
     def _after_turn(self) -> None:
-        record, self.status = self.folder.record, self.folder.status
+        services, record, before = self._services, self.folder.record, self.status
+        self.status = self.folder.status
         self.turns += 1
-        if record is None or record.owner != self._services.lease.owner:
-            self._services.give_up(self.key)
+        if self.status != before:
+            services.wrote()
+        if record is None or record.owner != services.lease.owner:
+            services.give_up(self.key)
         if record is None and self._link:
             self._link.close()
             self._link = None
-            self._services.poll_soon()
+            services.poll_soon()
+        elif record and record.founded and not record.destroying and self._link and not self.watching:
+            if services.crowded and not self._under_way() and not services.backups.busy(self.key):
+                self._link.rest()
+            services.backups.when_due(record, self._link)
+
+    def _diagnose(self) -> "Diagnosis":
+        from controller.diagnosis import diagnose
+
+        record = self.folder.record
+        if record is None:
+            raise TemporaryError(f"{self.key} is gone")
+        return diagnose(record, self.status, self._cluster_link(record))
 
     # What the reconciler asks of the outside
 
@@ -171,7 +192,13 @@ class ClusterWorker:
         return secrets.randbits(32)
 
     def observe(self, record: Record) -> Observed:
-        return self._cluster_link(record).observe(record)
+        link = self._cluster_link(record)
+        observed = link.observe(record)
+        if not any(node.balancer for node in record.nodes):
+            return observed
+        from controller.clients.balancer_probe import serving
+
+        return replace(observed, balancers=serving(link, record))
 
     def may_take(self, owner: str) -> bool:
         lease = self._services.lease
@@ -194,24 +221,12 @@ class ClusterWorker:
 
             if any(task.action in (Action.CREATE, Action.CONTACT) for task in tasks):
                 services.require_means(record.spec)
-            keys, link, states = (
-                self.folder.keys,
-                self._cluster_link(record),
-                _OwnedStates(self.folder, record.owner),
-            )
+            link, states = self._cluster_link(record), _OwnedStates(self.folder, record.owner)
+            if tasks[0].control_plane and tasks[0].action != Action.INIT:
+                services.backups.before_change(record, tasks, link, report)
+            keys, config = self.folder.keys, services.config
             pipeline.run(
-                Job(
-                    record,
-                    tasks,
-                    keys,
-                    services.config,
-                    scratch,
-                    leash,
-                    report,
-                    link,
-                    states,
-                    services.secret,
-                )
+                Job(record, tasks, keys, config, scratch, leash, report, link, states, services.secret)
             )
 
         def lease_file() -> Path | None:

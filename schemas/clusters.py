@@ -107,6 +107,11 @@ def _spec(
     if "local" in kinds and len(kinds) > 1:
         message = "local nodes have no route out, so they cannot share a cluster with cloud nodes"
         findings.error((*at, "pools"), message, "use one or the other, load balancers included")
+    for balancer in own_balancers:
+        holder = pools.providers.get(balancer.dns.provider)
+        if holder and holder.type == "local" and kinds - {"local"}:
+            message = f"cloud nodes cannot reach the local provider's DNS, so it cannot name {balancer.name}"
+            findings.error((*at, "pools"), message, "give that load balancer a cloud's DNS provider")
     reserved = _RESERVED | (_LOCAL_NETWORK if "local" in kinds else _CLOUD_NETWORK if kinds else {})
     _check_network(findings, (*at, "network"), IPv4Network(cluster.network), used, reserved)
 

@@ -134,7 +134,8 @@ class Record:
     disks: tuple[KeptDisk, ...] = ()
     sizes: dict[str, int] = field(default_factory=dict)  # how many nodes each pool is to have
     scaling: Scaling = field(default_factory=Scaling)
-    routes: dict[str, str] = field(default_factory=dict)  # load balancer → digest of what it serves
+    routes: dict[str, str] = field(default_factory=dict)  # load-balancer node → digest of what it serves
+    bypassed: tuple[str, ...] = ()  # nodes that get no traffic from load balancers, as they are not Ready
     names: dict[str, Published] = field(default_factory=dict)  # by load balancer
     addons: dict[str, Installed] = field(default_factory=dict)
     serial: int = 0  # how many nodes have ever been planned

@@ -2,7 +2,7 @@
 
 import typer
 
-from controller.cli import demo, inspect, plan, run, validate
+from controller.cli import backups, demo, inspect, plan, run, validate
 from controller.cli.settings import command
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for function in (
     inspect.wait,
     inspect.kubeconfig,
     inspect.logs,
+    backups.backups,
+    backups.restore,
     demo.demo,
 ):
     app.command()(command(function))

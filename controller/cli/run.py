@@ -15,7 +15,7 @@ from controller.cli.settings import require_repo, runs_the_controller
 from controller.config import Config
 
 if TYPE_CHECKING:
-    from controller.daemon import Daemon
+    from controller.poller import Poller
     from controller.reports.terminal import Progress
 
 
@@ -55,8 +55,8 @@ def sync(config: Config, log_format: Format = LogFormat.PLAIN, log_level: Level 
 
 
 def drive(
-    config: Config, log_format: LogFormat, log_level: LogLevel | None, until: Callable[["Daemon"], bool]
-) -> "Daemon":
+    config: Config, log_format: LogFormat, log_level: LogLevel | None, until: Callable[["Poller"], bool]
+) -> "Poller":
     from controller.daemon import Daemon
     from controller.logs import start_logging
 
@@ -68,13 +68,13 @@ def drive(
         signal.signal(number, lambda *_: told_to_stop.set())
     daemon = Daemon(config)
     daemon.start()
-    with live(lambda: _progress(daemon), shown):
+    with live(lambda: _progress(daemon.poller), shown):
         try:
-            while not until(daemon) and not told_to_stop.wait(0.1):
+            while not until(daemon.poller) and not told_to_stop.wait(0.1):
                 pass
         finally:
             daemon.stop()
-    return daemon
+    return daemon.poller
 
 
 def leave(code: int) -> NoReturn:
@@ -83,10 +83,10 @@ def leave(code: int) -> NoReturn:
     os._exit(code)
 
 
-def _progress(daemon: "Daemon") -> "Progress":
+def _progress(poller: "Poller") -> "Progress":
     clusters = [
         (status, {key.partition(" ")[2]: text for key, text in worker.reconciler.dispatcher.doing().items()})
-        for worker in daemon.poller.workers.values()
+        for worker in poller.workers.values()
         if (status := worker.status)
     ]
     return sorted(clusters, key=lambda each: each[0].ready.status == "True")

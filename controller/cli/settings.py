@@ -22,6 +22,7 @@ HELP = {
     "cache": "Tools and images, shared between work folders.  [default: ~/.cache/keelwright]",
     "local_root": "Where the local provider keeps its machines.",
     "age_key_file": "The age key that protects the state.  [default: one made in the work folder]",
+    "age_recipients": "Further age public keys that can decrypt the state and backups, with commas.",
     "secrets_dir": "A folder of secrets, as NAMESPACE/NAME/KEY files.",
     "provider_mirror": "A folder or URL that mirrors OpenTofu providers.",
     "backups": "Where etcd's backups go: a folder, or s3://BUCKET/PREFIX.  [default: in the work folder]",
@@ -34,13 +35,24 @@ HELP = {
     "slack_webhook_url": "A Slack incoming webhook, in place of a bot.",
     "slack_api_url": "Slack's API, if not at its usual address.",
     "heartbeat_url": "An address to fetch after each healthy poll.",
+    "shard": "INDEX/COUNT: look after only this share of the clusters.",
     "forge": "github, gitlab or gitea: post plans on its pull requests.",
     "forge_token": "A token that may comment and set commit statuses.",
     "forge_url": "The repository's web address.  [default: derived from --repo]",
     "listen": "HOST:PORT for health checks, metrics and webhooks.",
     "webhook_secret": "The secret that the forge signs webhooks with.",
 }
-FOR_READERS = ("repo", "branch", "state_repo", "home", "cache", "age_key_file", "secrets_dir", "backups")
+FOR_READERS = (
+    "repo",
+    "branch",
+    "state_repo",
+    "home",
+    "cache",
+    "age_key_file",
+    "age_recipients",
+    "secrets_dir",
+    "backups",
+)
 
 
 def duration(text: str) -> float:
@@ -67,7 +79,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def with_settings(**given: Any) -> None:
         settings = {name: given.pop(name) for name in names}
         try:
-            function(**given, **({"config": _config(settings)} if names else {}))
+            function(**given, **({"config": config_from(settings)} if names else {}))
         except (TemporaryError, PermanentError, OSError) as error:
             typer.echo(f"error: {redact(str(error))}", err=True)
             raise typer.Exit(1) from None
@@ -100,7 +112,7 @@ def _parameter(name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _config(given: dict[str, Any]) -> Config:
+def config_from(given: dict[str, Any]) -> Config:
     settings: dict[str, Any] = {
         "home": Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "keelwright"),
         "cache": Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "keelwright"),

@@ -4,7 +4,7 @@ import functools
 import logging
 import threading
 
-import httpx
+import httpx2
 
 from controller.redaction import conceal, conceal_credentials, redact
 
@@ -34,6 +34,6 @@ def _request(url: str) -> None:
 
 
 @functools.cache
-def _client() -> httpx.Client:
-    logging.getLogger("httpx").addFilter(lambda record: record.threadName != _THREAD)  # it logs each URL
-    return httpx.Client(follow_redirects=True)
+def _client() -> httpx2.Client:
+    logging.getLogger("httpx2").addFilter(lambda record: record.threadName != _THREAD)  # it logs each URL
+    return httpx2.Client(follow_redirects=True)

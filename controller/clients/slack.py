@@ -17,6 +17,7 @@ TIMEOUT = 10
 _AS_WRITTEN = {"mrkdwn": False, "parse": "none", "link_names": False}
 _NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
 _PASSING = {"fatal_error", "internal_error", "ratelimited", "request_timeout", "service_unavailable"}
+_EMPTY = ("invalid_payload", "missing_text_or_fallback_or_attachments", "no_text")
 _BAD_BLOCKS = ("invalid_blocks", "invalid_payload", "msg_blocks_too_long", "msg_too_long")
 
 # The SDK would log URLs and answers as they are; our own errors say the same, redacted.
@@ -76,6 +77,15 @@ class Slack:
     def edit(self, posted: Posted, message: Message) -> None:
         # Without an empty list, a plain-text edit would leave the old blocks in place.
         self._send("chat.update", message, {"channel": posted.channel, "ts": posted.ts, "blocks": []})
+
+    def check(self) -> None:
+        """Raises unless Slack knows the token or the webhook. Nothing is posted."""
+        try:
+            self._call("auth.test" if self.threads else None, {})
+        except Refused as refusal:
+            # A live webhook gets as far as complaining that the message is empty.
+            if self.threads or refusal.code not in _EMPTY:
+                raise
 
     def _send(self, method: str | None, message: Message, arguments: Mapping[str, Any]) -> Any:
         plain = {**arguments, **_AS_WRITTEN, "text": message.text}

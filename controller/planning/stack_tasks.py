@@ -80,6 +80,8 @@ def _providers_in_use(record: Record) -> set[str]:
 def _shared_digest(record: Record, provider: str) -> str:
     spec = record.spec
     hosted = {pool.balancer for pool in spec.pools if pool.machine and pool.machine.provider == provider}
+    if record.stacks[provider].provider.type == "local":  # it publishes static nodes' ports too
+        hosted |= {name for name, entry in record.names.items() if entry.provider == provider}
     listeners = [(balancer.name, each) for balancer in spec.balancers for each in balancer.listeners]
     return digest(
         spec.access.ssh,

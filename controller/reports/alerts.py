@@ -1,6 +1,7 @@
 """What Slack is told of a cluster: which steps and concerns deserve an alert, and in what words."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 
 from controller.alerts import Alert
@@ -23,7 +24,7 @@ HEADLINES = {
 
 
 def cluster_alerts(
-    wish: Wish, plan: Plan, doing: Mapping[str, str], link: str | None, now: float
+    wish: Wish, plan: Plan, doing: Mapping[str, str], verdict: str, link: str | None, now: float
 ) -> list[Alert]:
     record = plan.record
     alerts = [
@@ -36,6 +37,13 @@ def cluster_alerts(
         for concern in plan.concerns
         if overdue(plan, concern, now)
     ]
+    if verdict:
+        alerts = [
+            alert
+            if alert.key.startswith("manifest")
+            else replace(alert, facts=(("Verdict", verdict), *alert.facts))
+            for alert in alerts
+        ]
     if wish.orphaned and not record.destroying:
         facts = (
             ("Cluster", record.spec.key),

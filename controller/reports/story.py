@@ -14,7 +14,13 @@ def story(
     before: Record | None, after: Record, was: Status | None, status: Status, starting: Sequence[Task]
 ) -> str:
     """One line per event, each naming the cluster, as commits of several clusters are merged."""
-    events = [*_verdict(was, status), *_wishes(before, after), *_moves(before, after), *_starts(starting)]
+    events = [
+        *_verdict(was, status),
+        *_wishes(before, after),
+        *_moves(before, after),
+        *_ends(before, after),
+        *_starts(starting),
+    ]
     return "\n".join(f"{status.name}: {' '.join(event.split())}" for event in events or ["update the status"])
 
 
@@ -49,6 +55,17 @@ def _moves(before: Record | None, after: Record) -> Iterator[str]:
         moved["gone"] = list(phases)
     for place, names in moved.items():
         yield f"{listing(tuple(names), MOST_NAMES)} → {place}"
+
+
+def _ends(before: Record | None, after: Record) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for key, clock in (before.clocks if before else {}).items():
+        now = after.clocks.get(key)
+        if clock.attempts and (now is None or now.error not in ("", clock.error)):
+            groups.setdefault((str(clock.stage), now.error if now else ""), []).append(key.partition(" ")[2])
+    for (stage, error), subjects in groups.items():
+        step = f"{stage} of {listing(tuple(subjects), MOST_NAMES)}"
+        yield f"{step} failed: {error}" if error else f"end {step}"
 
 
 def _starts(starting: Sequence[Task]) -> Iterator[str]:

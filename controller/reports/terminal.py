@@ -42,7 +42,11 @@ def cluster_details(status: Status) -> RenderableType:
             *map(Text, (step.stage, ", ".join(step.subjects), step.since, step.deadline, step.problem))
         )
     heading = Text(f"{status.name}  id {status.id or '-'}  commit {status.revision[:10]}", "bold")
-    parts: list[RenderableType] = [conditions, *(table for table in (work, nodes) if table.rows), *map(Text, status.notes)]
+    parts: list[RenderableType] = [
+        conditions,
+        *(table for table in (work, nodes) if table.rows),
+        *map(Text, status.notes),
+    ]
     return Group(heading, *(piece for part in parts for piece in ("", part)))
 
 

@@ -2,9 +2,21 @@
 
 from collections.abc import Callable
 
-from controller.errors import PermanentError
 from controller.planning.tasks import Action
-from controller.stages import apply, configure, contact, drain, join, label, leave, survey, upgrade
+from controller.stages import (
+    addons,
+    apply,
+    configure,
+    contact,
+    drain,
+    join,
+    label,
+    leave,
+    restore,
+    route,
+    survey,
+    upgrade,
+)
 from controller.stages.job import Job
 
 PIPELINE: dict[Action, Callable[[Job], None]] = {
@@ -16,10 +28,14 @@ PIPELINE: dict[Action, Callable[[Job], None]] = {
     Action.INIT: join.run,
     Action.JOIN: join.run,
     Action.MARK: label.run,
+    Action.ROUTE: route.run,
+    Action.INSTALL: addons.run,
+    Action.UNINSTALL: addons.run,
     Action.SURVEY: survey.run,
     Action.UPGRADE: upgrade.run,
     Action.RENEW: upgrade.run,
     Action.DRAIN: drain.run,
+    Action.WITHDRAW: route.withdraw,
     Action.LEAVE: leave.run,
     Action.DELETE: apply.run,
     Action.RELEASE_DISK: apply.run,
@@ -28,6 +44,6 @@ PIPELINE: dict[Action, Callable[[Job], None]] = {
 
 
 def run(job: Job) -> None:
-    if job.record.spec.balancers and any(task.action == Action.CREATE for task in job.tasks):
-        raise PermanentError("load balancers can be validated and planned, but not built yet")
-    PIPELINE[job.tasks[0].action](job)
+    action = job.tasks[0].action
+    stage = restore.run if action == Action.INIT and job.record.restoring else PIPELINE[action]
+    stage(job)

@@ -36,9 +36,17 @@ def eventually(look, seconds=120, pause=0.2):
     return result
 
 
+def command_line(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
+
+
 class Controller:
     def __init__(self, lab, home, settings):
         self.home = lab.folder / home
+        self.settings = settings
         self.log_file = lab.folder / f"controller-{len(lab.controllers)}.log"
         environment = lab.environment(home=self.home, log_level="debug", **settings)
         with self.log_file.open("wb") as log:
@@ -59,8 +67,7 @@ class Controller:
 
     def runs(self, word):
         """Whether one of its tools has `word` on its command line."""
-        with contextlib.suppress(psutil.Error):
-            return any(word in " ".join(child.cmdline()) for child in self.children())
+        return any(word in command_line(child) for child in self.children())
 
     def await_polls(self, count):
         before = self.log.count("polled")

@@ -56,6 +56,8 @@ class SlackServer(ThreadingHTTPServer):
 
     def take(self, method, body):
         """The message as stored, or an error code, or 429."""
+        if method == "auth.test":
+            return {"ts": None}
         if problem := limit_broken(body):
             self.violations.append((problem, body))
             return problem
@@ -105,7 +107,7 @@ def limit_broken(body):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         method = self.path.removeprefix("/api/") if self.path.startswith("/api/") else "webhook"
         with server.lock:
             server.requests.append((time.time(), method, body))
@@ -126,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _unauthorized(self, method):
         if method == "webhook":
             return None if self.server.webhook_url.endswith(self.path) else "no_service"
-        if method not in ("chat.postMessage", "chat.update"):
+        if method not in ("chat.postMessage", "chat.update", "auth.test"):
             return "unknown_method"
         return None if self.headers["Authorization"] == f"Bearer {self.server.token}" else "invalid_auth"
 
