@@ -1,13 +1,15 @@
 """What one provider is to hold for one cluster, in plain data; and what a provider's file must supply."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from schemas.record import Endpoint
-from stacks.hcl import Block, Expr, for_each, hcl, render
-from stacks.layout import Layout
+from stacks.hcl import Block, Expr, call, concat, for_each, hcl, render
+from stacks.layout import USER, Layout
 
 Attributes = Mapping[str, Any]
 
@@ -45,6 +47,23 @@ class Lookup:
     pick: Callable[[Attributes], Iterable[str]] = lambda found: [found["id"]]
     absent: str | None = None  # the pattern of the error by which the data source says "there is none"
 
+    @cached_property
+    def name(self) -> str:
+        """The same for look-ups that ask the same, so that the provider is asked once."""
+        return "ask-" + hashlib.sha256(repr(self.arguments).encode()).hexdigest()[:16]
+
+    @property
+    def address(self) -> str:
+        return f"data.{self.source}.{self.name}"
+
+    @property
+    def region(self) -> str | None:
+        return self.arguments.get("region") or self.arguments.get("provider")
+
+    def giving(self, id: Callable[[Attributes], str]) -> "Lookup":
+        """The same question, answered with an `id` if it finds anything."""
+        return replace(self, pick=lambda found: [id(found)] if list(self.pick(found)) else [])
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -52,11 +71,13 @@ class Resource:
     name: str
     key: str
     attributes: Attributes
-    # How to import it after a lost state. `import_id` gets the id that `find` gave. With no `find`, it gets
-    # the ids of `needs`, and is a guess that is tried once they all exist.
+    # After a lost state it is imported by the id that `find` gives, put through `import_id`. Or else by a
+    # `guess`, made from the ids of `needs` if they all exist. With neither, making it again must be harmless.
     find: Lookup | None = None
+    import_id: Callable[[str], str | Expr] = str
+    guess: Callable[..., str] | None = None
     needs: tuple["Resource", ...] = ()
-    import_id: Callable[..., str | Expr] = lambda found: found
+    stillborn: Lookup | None = None  # finds a machine that a failed creation left, which is to be replaced
     watch: tuple[str, ...] = ()  # attributes that no apply corrects, but that a drift check compares
     meta: Attributes = field(default_factory=dict)  # meta-arguments, the same for all of a type and name
 
@@ -76,6 +97,10 @@ class Claim:
     resources: tuple[Resource, ...]
     occupants: tuple[Lookup, ...]  # the records that ours would replace or join
     owners: Lookup  # the values of the ownership record
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        return [self.owners, *self.occupants, *(item.find for item in self.resources if item.find)]
 
 
 @dataclass(frozen=True)
@@ -115,7 +140,7 @@ class Blueprint:
     def add(self, resource: Resource) -> Resource:
         return self.resources.setdefault(resource.address, resource)
 
-    def read(self, source: str, name: str, **arguments: Any) -> Expr:
+    def read(self, source: str, name: str, /, **arguments: Any) -> Expr:
         self.data.setdefault(source, {})[name] = arguments
         return Expr(f"data.{source}.{name}")
 
@@ -129,13 +154,21 @@ class Blueprint:
             fresh = (set(_ADDRESS.findall(code)) & self.resources.keys()) - kept
         resources = {address: item for address, item in self.resources.items() if address in kept}
         read = set(_DATA.findall(repr([item.attributes for item in resources.values()])))
+        read.update(_DATA.findall(repr([self.data[source][name] for source, name in read])))
         data = {
             source: {name: body for name, body in bodies.items() if (source, name) in read}
             for source, bodies in self.data.items()
         }
         return replace(self, resources=resources, data=data)
 
-    def preamble(self) -> dict[str, Any]:
+    def asking(self, lookups: Iterable[Lookup]) -> dict[str, Any]:
+        """A configuration that only reads."""
+        questions = replace(self, data={source: dict(bodies) for source, bodies in self.data.items()})
+        for lookup in lookups:
+            questions.read(lookup.source, lookup.name, **lookup.arguments)
+        return questions._preamble()
+
+    def _preamble(self) -> dict[str, Any]:
         """The configuration, apart from its resources."""
         variables = VARIABLES | dict.fromkeys(self.cloud.settings, "string")
         document: dict[str, Any] = {
@@ -166,7 +199,7 @@ class Blueprint:
         blocks: dict[str, dict[str, Any]] = {}
         for (kind, name), members in instances.items():
             blocks.setdefault(kind, {})[name] = for_each(members) | dict(meta[kind, name])
-        return self.preamble() | {"resource": blocks}
+        return self._preamble() | {"resource": blocks}
 
 
 def frozen(**meta: Any) -> dict[str, Any]:
@@ -174,15 +207,15 @@ def frozen(**meta: Any) -> dict[str, Any]:
     return {"lifecycle": {"ignore_changes": "all"}, **meta}
 
 
-def after(resource: Resource, value: str | Expr) -> Expr:
-    """`value`, but only once `resource` exists; and whatever uses it is deleted first."""
-    return Expr(f"[{hcl(value)}, {resource['id']}][0]")
+def after(value: int | str | Expr, *resources: Resource) -> Expr:
+    """`value`, but only once `resources` exist; and whatever uses it is deleted before them."""
+    return Expr(hcl([value, *(resource["id"] for resource in resources)]) + "[0]")
 
 
-def cloud_init(user: str) -> Expr:
+def cloud_init(**more: Any) -> Expr:
     """User data that gives any image the same login, and the host key that the controller expects."""
     login = {
-        "name": user,
+        "name": USER,
         "shell": "/bin/bash",
         "sudo": "ALL=(ALL) NOPASSWD:ALL",
         "ssh_authorized_keys": [LOGIN_KEY],
@@ -190,7 +223,11 @@ def cloud_init(user: str) -> Expr:
     settings = {
         "users": ["default", login],
         "ssh_pwauth": False,
-        "ssh_deletekeys": True,
         "ssh_keys": {"ed25519_private": HOST_KEY},
+        **more,
     }
-    return Expr(f'"#cloud-config\\n${{jsonencode({hcl(settings)})}}"')
+    return concat("#cloud-config\n", call("jsonencode", settings))
+
+
+def reached_at(address: str, data_device: str | None) -> Endpoint:
+    return Endpoint(address, address, username=USER, data_device=data_device)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import IPv4Network, ip_network
 from typing import Literal
 
@@ -13,7 +14,6 @@ USER = "keelwright"
 CLUSTER_TAG = "keelwright-cluster"
 PROVIDER_TAG = "keelwright-provider"
 ANYWHERE = ("0.0.0.0/0",)
-DNS_TTL = 60
 ZONES = 3  # a pool with no zone is spread over this many
 # Clear of the pod and service ranges, and of each other, so that one is clear of the mesh too.
 PRIVATE_NETWORKS = (IPv4Network("10.0.0.0/16"), IPv4Network("172.20.0.0/16"))
@@ -33,16 +33,13 @@ def ownership(cluster: str) -> str:
     return f"{CLUSTER_TAG}={cluster}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Rule:
     """An opening in the firewall."""
 
     protocol: Literal["tcp", "udp"]
     port: int
     sources: tuple[str, ...] = ANYWHERE
-
-    def of_version(self, version: int) -> list[str]:
-        return [source for source in self.sources if ip_network(source, strict=False).version == version]
 
 
 @dataclass(frozen=True)
@@ -76,16 +73,6 @@ class Name:
     def key(self) -> str:
         return slug(f"{self.host}.{self.zone}", 80)
 
-    @property
-    def owner_host(self) -> str:
-        """Where the ownership record is: beside the name, since others may want a TXT record on it."""
-        if self.host == "@":
-            return "_keelwright"
-        return "_keelwright." + self.host.replace("*", "_wildcard")
-
-    def full(self, host: str) -> str:
-        return self.zone if host == "@" else f"{host}.{self.zone}"
-
 
 class Layout:
     def __init__(self, record: Record, provider: str) -> None:
@@ -95,6 +82,7 @@ class Layout:
         self.tags = {CLUSTER_TAG: slug(record.id), PROVIDER_TAG: slug(provider)}
         self.owner = ownership(record.id)
         self.seats = sorted(_seats(record, provider), key=lambda seat: seat.node)
+        self.groups = {seat.group for seat in self.seats if seat.group}
         self.names = [
             Name(published.zone.lower().rstrip("."), host.lower(), tuple(sorted(published.addresses)))
             for _, published in sorted(record.names.items())
@@ -102,10 +90,14 @@ class Layout:
             for host in published.hostnames
         ]
 
-    @property
+    @cached_property
     def network(self) -> IPv4Network:
         mesh = ip_network(self._record.spec.network, strict=False)
         return next(network for network in PRIVATE_NETWORKS if not network.overlaps(mesh))
+
+    def subnet(self, number: int) -> str:
+        """One of 32, each with room for 2,000 machines."""
+        return f"{self.network[number * 2048]}/21"
 
     @property
     def regions(self) -> list[str]:
@@ -123,23 +115,24 @@ class Layout:
 
     def rules(self, group: str) -> list[Rule]:
         spec = self._record.spec
-        rules = [Rule("tcp", 22, spec.access.ssh), Rule("udp", WIREGUARD_PORT)]
-        fronted = any(
-            listener.target_port == API_PORT for balancer in spec.balancers for listener in balancer.listeners
+        api = _ipv4(spec.access.api)
+        rules = {Rule("tcp", 22, _ipv4(spec.access.ssh)), Rule("udp", WIREGUARD_PORT)}
+        listeners = [(balancer.name, each) for balancer in spec.balancers for each in balancer.listeners]
+        if group == "control" and all(each.target_port != API_PORT for _, each in listeners):
+            rules.add(Rule("tcp", API_PORT, api))
+        rules.update(
+            Rule(each.protocol, each.port, api if each.target_port == API_PORT else ANYWHERE)
+            for balancer, each in listeners
+            if group == _balancer_group(balancer)
         )
-        if group == "control" and not fronted:
-            rules.append(Rule("tcp", API_PORT, spec.access.api))
-        for balancer in spec.balancers:
-            if group == _balancer_group(balancer.name):
-                rules += [
-                    Rule(
-                        each.protocol,
-                        each.port,
-                        spec.access.api if each.target_port == API_PORT else ANYWHERE,
-                    )
-                    for each in balancer.listeners
-                ]
-        return sorted({rule for rule in rules if rule.sources}, key=lambda rule: (rule.port, rule.protocol))
+        # Some clouds read a rule with no source as open to all.
+        return sorted(rule for rule in rules if rule.sources)
+
+
+def _ipv4(ranges: tuple[str, ...]) -> tuple[str, ...]:
+    """Machines have IPv4 addresses only."""
+    networks = (ip_network(text, strict=False) for text in ranges)
+    return tuple(sorted({str(network) for network in networks if network.version == 4}))
 
 
 def _seats(record: Record, provider: str) -> list[Seat]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from stacks.blueprint import HOST_KEY, LOGIN_KEY, Blueprint, Cloud, Resource, frozen
+from stacks.dns import full_name
 from stacks.hcl import Expr, call, render
 from stacks.layout import Layout
 
@@ -36,7 +37,7 @@ def draw(stack: Blueprint, layout: Layout) -> None:
             }
             stack.add(Resource(KIND, "machine", seat.node, {"input": wanted}))
     for name in layout.names:
-        record = {"name": name.full(name.host), "addresses": name.addresses}
+        record = {"name": full_name(name.host, name.zone), "addresses": name.addresses}
         stack.add(Resource(KIND, "dns", name.key, {"input": record}))
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,18 @@ class StateFile:
         return {match[1] for match in found if match}
 
     def forget(self, addresses: Collection[str]) -> None:
+        self._edit(addresses, lambda instance, siblings: siblings.remove(instance))
+
+    def taint(self, addresses: Collection[str]) -> None:
+        self._edit(addresses, lambda instance, _: instance.update(status="tainted"))
+
+    def _edit(self, addresses: Collection[str], change: Callable[[Any, list[Any]], None]) -> None:
         if not addresses:
             return
         state = self._parse()
         for address, instance, siblings in list(_instances(state)):
             if address in addresses:
-                siblings.remove(instance)
+                change(instance, siblings)
         state["resources"] = [block for block in state["resources"] if block["instances"]]
         state["serial"] += 1
         self.write(json.dumps(state).encode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from controller.clients.tofu import Plan, Problem
 from controller.errors import PermanentError, TemporaryError
@@ -60,7 +61,9 @@ class Apply:
         if self._note_losses(plan):
             return
         self._guard(plan)
-        if plan.changes or self._bench.state.resources().keys() - plan.existing.keys():
+        # With nothing to change, an apply still brings the state up to date, and new addresses with it.
+        outdated = self._bench.state.resources().keys() - plan.existing.keys()
+        if plan.changes or outdated or self._subjects(Action.CREATE):
             problems = self._bench.tofu.apply()
         self._custody.push()
         self._judge(stack, problems)
@@ -71,8 +74,10 @@ class Apply:
         lost = set(filter(self._bench.established, new))
         self._lost |= lost
         self._wanted = _without(self._wanted, lost)
-        if lost or self._findings.strays:
-            self._job.report.survey(survey_of(self._bench.provider, self._lost, self._findings.strays))
+        known = self._job.record.stacks[self._bench.provider]
+        survey = survey_of(self._bench.provider, self._lost, self._findings.strays, known.drift)
+        if lost or survey.strays != known.strays:
+            self._job.report.survey(survey)
         return bool(lost)
 
     def _judge(self, stack: Blueprint, problems: list[Problem]) -> None:
@@ -81,12 +86,19 @@ class Apply:
         leftover = held.keys() - stack.resources.keys()
         for task in list(self._open):
             if self._is_done(task, missing, leftover, problems):
-                created = task.action == Action.CREATE
-                self._finish(task, Done(self._bench.endpoint(task.subject, held) if created else None))
+                self._finish(
+                    task, self._arrival(task.subject, held) if task.action == Action.CREATE else Done()
+                )
         # OpenTofu skips all disk attachments, say, once one machine has failed: go round again without it.
         if not self._fail_new_nodes(problems):
             for task in list(self._open):
                 self._finish(task, _failed(self._reason(task, problems)))
+
+    def _arrival(self, node: str, held: dict[str, dict[str, Any]]) -> Outcome:
+        endpoint = self._bench.endpoint(node, held)
+        if endpoint.address:
+            return Done(endpoint)
+        return Failed(f"The machine of {node} has no public address. If it is stopped, start or delete it.")
 
     def _fail_new_nodes(self, problems: list[Problem]) -> bool:
         failed = {node.name for node in self._wanted.nodes} & self._planned & set(map(_culprit, problems))
@@ -104,8 +116,10 @@ class Apply:
             node = node_of(address)
             if node in self._planned and (address in tainted or node not in kept):
                 return True
+            # A cluster that is being destroyed has already struck its kept disks off the record.
             unknown = address not in self._before.resources and self._job.record.destroying
-            return address in self._doomed or (unknown and bool(self._subjects(Action.DELETE_STACK)))
+            last = bool(self._subjects(Action.DELETE_STACK))
+            return address in self._doomed or (unknown and (last or part_of(address) == "disk"))
 
         harmed = [
             f"{'replace' if 'create' in actions else 'destroy'} {address}"
@@ -190,14 +204,18 @@ def _after_deletions(job: Job) -> Record:
     record = job.record
     named = {(task.action, task.subject) for task in job.tasks}
     going = [node for node in record.nodes if (Action.DELETE, node.name) in named]
-    disks = [disk for disk in record.disks if (Action.RELEASE_DISK, disk.node) not in named]
-    if not record.destroying:
-        disks += [KeptDisk(n.name, n.serial, n.machine) for n in going if n.holds_data and n.machine]
     if any(action == Action.DELETE_STACK for action, _ in named):
         return replace(record, nodes=(), disks=(), names={})
-    return replace(
-        record, nodes=tuple(node for node in record.nodes if node not in going), disks=tuple(disks)
+    record = replace(
+        record, nodes=tuple(node for node in record.nodes if (Action.DELETE, node.name) not in named)
     )
+    if record.destroying:
+        return replace(record, disks=())
+    disks = [disk for disk in record.disks if (Action.RELEASE_DISK, disk.node) not in named]
+    disks += [
+        KeptDisk(node.name, node.serial, node.machine) for node in going if node.holds_data and node.machine
+    ]
+    return replace(record, disks=tuple(disks))
 
 
 def _without(record: Record, lost: set[str]) -> Record:

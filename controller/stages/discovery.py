@@ -13,7 +13,7 @@ from controller.clients.tofu import PLAN, Problem
 from controller.errors import PermanentError, TemporaryError
 from controller.stages.workbench import Workbench
 from stacks.blueprint import Blueprint, Claim, Lookup, Resource, node_of, part_of
-from stacks.hcl import Block, Expr, render
+from stacks.hcl import Expr, render
 from stacks.layout import ownership
 
 NOTHING_TO_IMPORT = re.compile(r'import an existing object to "(.+?\])", the provider detected that no')
@@ -22,40 +22,34 @@ NOTHING_TO_IMPORT = re.compile(r'import an existing object to "(.+?\])", the pro
 class Answers:
     """The provider's answers to some look-ups, all from one run of OpenTofu."""
 
-    def __init__(self, bench: Workbench, stack: Blueprint, lookups: Iterable[Lookup]) -> None:
+    def __init__(self, bench: Workbench, stack: Blueprint, lookups: list[Lookup]) -> None:
         self._bench = bench
-        self._addresses: dict[str, str] = {}
-        document = stack.preamble()
-        for lookup in lookups:
-            if _question(lookup) not in self._addresses:
-                name = f"question{len(self._addresses)}"
-                self._addresses[_question(lookup)] = f"data.{lookup.source}.{name}"
-                body = render(Block(lookup.arguments))
-                document.setdefault("data", {}).setdefault(lookup.source, {})[name] = body
-        if not self._addresses:
+        self._asked = {lookup.address for lookup in lookups}
+        if not lookups:
             return
-        tofu = bench.tofu_in(bench.tofu.folder / "look")
-        (tofu.folder / "look.tf.json").write_text(json.dumps(document))
+        tofu = bench.tofu_in(bench.tofu.folder / "look", log=lambda line: None)  # "none" comes as an error
+        (tofu.folder / "look.tf.json").write_text(json.dumps(stack.asking(lookups)))
         bench.tell("looking for what exists")
         self._problems = tofu.plan()
         if not (tofu.folder / PLAN).exists():
             raise bench.error(self._problems)
         self._found = tofu.read_plan().existing
+        self._reached = {lookup.region for lookup in lookups if lookup.address in self._found}
 
     def __getitem__(self, lookup: Lookup) -> list[str]:
         """Raises the provider's error if there was no answer: that is never taken for "none"."""
-        address = self._addresses[_question(lookup)]
-        if own := [problem for problem in self._problems if problem.address == address]:
-            # A region that cannot be reached while others answer does not exist, and holds nothing.
-            nowhere = self._bench.cloud.nowhere if self._found.keys() & self._addresses.values() else None
+        if own := [problem for problem in self._problems if problem.address == lookup.address]:
+            # A region that has no address while others answer does not exist, and holds nothing.
+            nowhere = (
+                self._bench.cloud.nowhere if self._reached and lookup.region not in self._reached else None
+            )
             for pattern in filter(None, (lookup.absent, nowhere)):
                 if all(re.search(pattern, problem.message) for problem in own):
                     return []
             raise self._bench.error(Problem(problem.message) for problem in own)
-        if address not in self._found:
-            asked = self._addresses.values()
-            raise self._bench.error(problem for problem in self._problems if problem.address not in asked)
-        return list(lookup.pick(self._found[address]))
+        if lookup.address not in self._found:
+            raise self._bench.error(each for each in self._problems if each.address not in self._asked)
+        return list(lookup.pick(self._found[lookup.address]))
 
 
 @dataclass
@@ -75,13 +69,12 @@ def adopt(bench: Workbench, stack: Blueprint, everything: bool) -> Findings:
         if everything and part_of(address) != "dns" and not (address in held and bench.established(address))
     ]
     census = stack.census if everything else []
-    lookups = [
-        item.find for item in (*sought, *(r for claim in claims for r in claim.resources)) if item.find
-    ]
-    lookups += [lookup for claim in claims for lookup in (claim.owners, *claim.occupants)]
-    answers = Answers(bench, stack, [*lookups, *census])
+    lookups = [lookup for item in sought for lookup in (item.find, item.stillborn) if lookup]
+    answers = Answers(
+        bench, stack, [*lookups, *census, *(each for claim in claims for each in claim.lookups)]
+    )
 
-    findings = Findings()
+    findings = Findings(bench.job.record.stacks[bench.provider].strays)
     for claim in claims:
         try:
             if _is_ours(claim, answers, bench.job.record.id):
@@ -89,7 +82,10 @@ def adopt(bench: Workbench, stack: Blueprint, everything: bool) -> Findings:
         except (PermanentError, TemporaryError) as error:
             findings.refused |= {item.address: error for item in claim.resources if item.address not in held}
     _import(bench, stack, _import_ids(bench, sought, answers))
-    findings.strays = _strays(census, answers, bench)
+    new = (item for item in sought if not bench.established(item.address))
+    bench.state.taint([item.address for item in new if item.stillborn and answers[item.stillborn]])
+    if everything:
+        findings.strays = _strays(census, answers, bench)
     return findings
 
 
@@ -146,7 +142,7 @@ def _is_ours(claim: Claim, answers: Answers, cluster: str) -> bool:
 
 def _import_ids(bench: Workbench, sought: list[Resource], answers: Answers) -> dict[str, str | Expr]:
     ids = {address: attributes["id"] for address, attributes in bench.state.resources().items()}
-    imports = {}
+    imports: dict[str, str | Expr] = {}
     for item in sought:
         if item.find:
             found = answers[item.find]
@@ -154,8 +150,8 @@ def _import_ids(bench: Workbench, sought: list[Resource], answers: Answers) -> d
             if found and ids.get(item.address, "").lower() not in map(str.lower, found):
                 ids[item.address] = found[0]
                 imports[item.address] = item.import_id(found[0])
-        elif item.address not in ids and all(need.address in ids for need in item.needs):
-            imports[item.address] = item.import_id(*(ids[need.address] for need in item.needs))
+        elif item.guess and item.address not in ids and all(need.address in ids for need in item.needs):
+            imports[item.address] = item.guess(*(ids[need.address] for need in item.needs))
     return imports
 
 
@@ -175,7 +171,3 @@ def _import(bench: Workbench, stack: Blueprint, imports: dict[str, str | Expr]) 
         if not absent:
             raise bench.error(problems)
         imports = {address: id for address, id in imports.items() if address not in absent}
-
-
-def _question(lookup: Lookup) -> str:
-    return repr((lookup.source, lookup.arguments))

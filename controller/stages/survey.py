@@ -25,8 +25,8 @@ def survey_of(
     provider: str, lost: Collection[str], strays: tuple[str, ...], drift: Iterable[str] = ()
 ) -> Survey:
     """`lost` holds the addresses of machines and disks that are gone."""
-    disks = (f"the data disk of {node} is gone" for node in sorted(nodes_of(lost, "disk")))
-    return Survey(provider, frozenset(nodes_of(lost, "machine")), strays, (*disks, *drift))
+    disks = (f"the data disk of {node} is gone" for node in nodes_of(lost, "disk"))
+    return Survey(provider, frozenset(nodes_of(lost, "machine")), strays, tuple(sorted({*disks, *drift})))
 
 
 def _look_at_site(bench: Workbench, stack: Blueprint) -> Survey:
@@ -49,7 +49,7 @@ def _look_at_cloud(bench: Workbench, stack: Blueprint) -> Survey:
         *_moved(bench, stack, plan),
         *map(str, findings.refused.values()),
     }
-    return survey_of(bench.provider, lost, findings.strays, sorted(drift))
+    return survey_of(bench.provider, lost, findings.strays, drift)
 
 
 def _differences(stack: Blueprint, plan: Plan, lost: Collection[str]) -> Iterator[str]:

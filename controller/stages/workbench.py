@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -37,9 +37,9 @@ class Workbench:
 
     @cached_property
     def tofu(self) -> Tofu:
-        return self.tofu_in(self._folder)
+        return self.tofu_in(self._folder, self.job.report.log)
 
-    def tofu_in(self, folder: Path) -> Tofu:
+    def tofu_in(self, folder: Path, log: Callable[[str], None]) -> Tofu:
         """OpenTofu, with its plugin, credentials and variables, in a private folder."""
         job, config = self.job, self.job.config
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -56,7 +56,7 @@ class Workbench:
                 "KEELWRIGHT_CACHE": str(config.cache.absolute()),
             }
         (folder / "terraform.tfvars.json").write_text(json.dumps(self._variables()))
-        return Tofu(program, folder, environment, job.leash, job.report.log, self._working_on)
+        return Tofu(program, folder, environment, job.leash, log, self._working_on)
 
     def draw(self, record: Record) -> Blueprint:
         stack = stacks.draw(record, self.provider)

@@ -1,7 +1,10 @@
 """The apply and survey stages, with real OpenTofu and real local hosts."""
 
 import json
+import multiprocessing
+import os
 from dataclasses import replace
+from signal import SIGKILL
 
 import pytest
 
@@ -51,6 +54,15 @@ def test_hosts_come_and_go_and_a_disk_with_data_outlives_its_host(driver, site):
     assert set(driver.destroy().values()) == {Done()}
     assert site.clusters() == set()
     assert json.loads(driver.state)["resources"] == []
+
+
+def test_destruction_takes_the_kept_disks_that_the_record_has_dropped(driver, site):
+    driver.create(A, B)
+    driver.change_node("b", holds_data=True)
+    driver.apply((Action.DELETE, "b"))
+    driver.change(destroying=True, disks=())
+    assert driver.apply((Action.DELETE, "a")) == {"a": Done()}
+    assert site.clusters() == set()
 
 
 def test_a_node_that_cannot_be_made_fails_alone(driver, site):
@@ -110,6 +122,21 @@ def test_a_cancelled_apply_saves_its_state(driver):
     assert "disk" in [block["name"] for block in json.loads(driver.state)["resources"]]
     assert files_left(driver) == {"cdk.tf.json"}
     assert isinstance(driver.create(B, attempt=2)["b"], Done)
+
+
+def test_opentofu_saves_its_state_when_the_controller_is_killed(driver, site):
+    def controller():
+        driver.on_line = lambda line: 'disk["b"]: Creation complete' in line and os.kill(os.getpid(), SIGKILL)
+        driver.create(B)
+
+    process = multiprocessing.get_context("fork").Process(target=controller)
+    process.start()
+    process.join()
+    assert process.exitcode == -SIGKILL
+    assert isinstance(driver.create(B, attempt=2)["b"], Done)
+    assert not any('disk["b"]: Creating' in line for line in driver.lines)
+    assert set(site.hosts(CLUSTER)) == {"b"}
+    assert files_left(driver) == {"cdk.tf.json"}
 
 
 @pytest.mark.parametrize("overtaken", [False, True])

@@ -46,7 +46,7 @@ class Driver:
     def apply(self, *work, attempt=1):
         """The outcomes, by subject."""
         tasks = tuple(Task(action, subject, provider=self.provider) for action, subject in work)
-        self.change(clocks={task.key: Clock(0, task.stage, attempt) for task in tasks})
+        self.change(clocks={task.key: Clock(0, task.stage, attempts=attempt) for task in tasks})
         apply.run(self._job(tasks))
         assert self.outcomes.keys() == {task.subject for task in tasks}
         return self.outcomes
