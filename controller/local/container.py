@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from controller.errors import TemporaryError
@@ -61,7 +61,6 @@ class Container:
         capabilities: str,
         mounts: Sequence[Mount],
         sysctls: Mapping[str, str],
-        cwd: str = "/",
     ) -> None:
         granted = [f"CAP_{name}" for name in capabilities.split()]
         config = {
@@ -71,7 +70,7 @@ class Container:
             "mounts": [mount("/proc", "proc"), mount("/dev", "tmpfs", "mode=755"), *mounts],
             "process": {
                 "user": {"uid": 0, "gid": 0},
-                "cwd": cwd,
+                "cwd": "/",
                 "args": command,
                 "env": [f"PATH={PATH}", "container=other"],
                 "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), granted),
@@ -126,6 +125,22 @@ class Container:
     def execute(self, *argv: str) -> subprocess.CompletedProcess[str]:
         command = [*self._runc("exec"), *argv]
         return subprocess.run(command, env={"PATH": PATH}, input="", capture_output=True, text=True)
+
+    def spawn(self, command: Sequence[str], given: socket.socket) -> None:
+        """Leaves a program running, as a child of the first process, with `given` as its descriptor 3."""
+        *runc, name = self._runc("exec")
+        detached = ["sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *command]
+        inside = [*runc, "--preserve-fds=1", name, *detached]
+        run("sh", "-c", 'exec "$@" 3<&0 </dev/null', "sh", *inside, stdin=given)
+
+    def processes(self) -> dict[int, list[str]]:
+        """The command of each."""
+        *runc, name = self._runc("ps")
+        commands = {}
+        for pid in json.loads(run(*runc, "--format=json", name)) if self.pid() else ():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                commands[pid] = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+        return commands
 
     def kill(self) -> None:
         if (self.folder / "runc").exists():

@@ -1,4 +1,4 @@
-"""A site's network: a small container that holds the bridge and serves the mirror. It has no uplink."""
+"""A site's network: a small container with the bridge, the mirror and the name server. It has no uplink."""
 
 import contextlib
 from collections.abc import Mapping
@@ -8,22 +8,31 @@ from pathlib import Path
 from controller.errors import TemporaryError
 from controller.local import GATEWAY, NETWORK
 from controller.local.container import Container, bind, network_namespace
-from controller.local.programs import put, run
+from controller.local.programs import make_folder, put, run
 
-SERVER = Path(__file__).with_name("guest") / "serve.py"
+GUEST = Path(__file__).with_name("guest")
+PYTHON = ("python3", "-BS", "-m")
 # As a router with no route, it refuses traffic for the outside at once; otherwise senders would time out.
 SYSCTLS = {"net.ipv4.ip_forward": "1", "net.ipv4.icmp_ratemask": "0"}
 
 
 class Gateway(Container):
+    @property
+    def names(self) -> Path:
+        """The folder of the DNS names, which outlives it."""
+        return self.folder.with_name("names")
+
     def start(self, tree: Path, mirror: Path, running: Mapping[IPv4Address, int]) -> None:
         """`running` gives the processes of any hosts that have outlived an earlier gateway."""
         self.delete()
         self.lay_out(tree)
-        put(self.files / "serve.py", SERVER.read_text())
+        for program in GUEST.glob("*.py"):
+            put(self.files / "controller/local/guest" / program.name, program.read_text())
         put(self.files / "etc/hosts", "0.0.0.0 gateway\n")  # the server looks itself up as it starts
-        command = ["python3", "-IS", "/serve.py"]
-        self.configure("gateway", command, "NET_BIND_SERVICE", [bind(mirror, "/srv", "ro")], SYSCTLS, "/srv")
+        make_folder(self.names)
+        command = [*PYTHON, "controller.local.guest.serve"]
+        mounts = [bind(mirror, "/srv", "ro"), bind(self.names, "/names", "ro")]
+        self.configure("gateway", command, "NET_BIND_SERVICE", mounts, SYSCTLS)
         with self.starting() as pid:
             _ip(
                 pid,

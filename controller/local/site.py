@@ -1,13 +1,13 @@
 """A site: one folder, one network, and the hosts and disks of any number of clusters.
 
-A host's lock is taken before the site's, which guards only addresses and the gateway.
+A host's lock is taken before the site's, which guards only addresses, names and the gateway.
 """
 
 import contextlib
 import re
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from ipaddress import IPv4Address
@@ -21,8 +21,10 @@ from controller.local.container import name_prefix, network_namespace
 from controller.local.gateway import Gateway
 from controller.local.host import Host, HostSpec
 from controller.local.images import prepare
+from controller.local.names import Names
 from controller.local.programs import make_folder, remove, require_support, run
 from controller.local.shelf import shelf_in
+from schemas.loopback import Opening
 from schemas.record import Endpoint
 
 __all__ = ["MIRRORS", "HostSpec", "Site", "prepare", "require_support"]
@@ -101,6 +103,13 @@ class Site:
     def delete_disk(self, cluster: str, node: str) -> None:
         remove(self._folder("disks", cluster, node))
 
+    def publish(self, cluster: str, names: Mapping[str, Sequence[str]], openings: Sequence[Opening]) -> None:
+        """The cluster's DNS names with their addresses, and its ports on loopback."""
+        _check_name(cluster, 180)
+        self._make_root()
+        with self._holding_site():
+            Names(self._gateway).publish(cluster, names, openings)
+
     def hosts(self, cluster: str) -> dict[str, Endpoint]:
         """The complete ones, running or not."""
         endpoints = {node: self._host(cluster, node).endpoint() for node in self._nodes("hosts", cluster)}
@@ -115,7 +124,7 @@ class Site:
 
     def remove_everything(self) -> None:
         cgroups.destroy(name_prefix(self.root))
-        for name in ("hosts", "disks", "gateway", "stores", "locks"):
+        for name in ("hosts", "disks", "gateway", "names", "stores", "locks"):
             remove(self.root / name)
         with contextlib.suppress(OSError):  # absent, or it holds files that are not ours
             self.root.rmdir()
@@ -136,6 +145,7 @@ class Site:
                 found = ((other.address(), other.pid()) for other in self._hosts())
                 running = {address: pid for address, pid in found if address and pid}
                 self._gateway.start(host.tree, shelf_in(self.cache) / "mirror", running)
+                Names(self._gateway).resume()
 
     def _boot(self, host: Host, address: IPv4Address, sockets: Sequence[socket.socket]) -> None:
         with host.starting(sockets) as pid:
@@ -199,10 +209,14 @@ class Site:
             return []
 
     def _folder(self, kind: str, cluster: str, node: str) -> Path:
-        for name, longest in ((cluster, 180), (node, 63)):
-            if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]*", name) or len(name) > longest:
-                raise PermanentError(
-                    f"{name!r} cannot name a local cluster or host. "
-                    f"Use up to {longest} letters, digits, dots and dashes."
-                )
+        _check_name(cluster, 180)
+        _check_name(node, 63)
         return self.root / kind / f"{node}@{cluster}"
+
+
+def _check_name(name: str, longest: int) -> None:
+    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]*", name) or len(name) > longest:
+        raise PermanentError(
+            f"{name!r} cannot name a local cluster or host. "
+            f"Use up to {longest} letters, digits, dots and dashes."
+        )

@@ -8,15 +8,19 @@ import yaml
 from controller.errors import PermanentError
 from controller.keys import ClusterKeys, client_certificate
 from controller.planning import wiring
+from schemas.loopback import openings
 from schemas.record import Node, Phase, Record
-from schemas.spec import version_numbers
+from schemas.spec import API_PORT, version_numbers
 
 LIFETIME = timedelta(days=365)
 FIRST_WITH_ADMINS_GROUP = (1, 29)
 
 
 def kubeconfig(record: Record, keys: ClusterKeys) -> str:
-    """A context for each serving control node; the one likeliest to answer, and to stay, is current."""
+    """One context for the API's load balancer, or else one for each serving control node.
+
+    Of those, the one likeliest to answer, and to stay, is current.
+    """
     servers = sorted(wiring.api_servers(record), key=_doubts)
     if not record.founded or not servers:
         key = record.spec.key
@@ -27,7 +31,8 @@ def kubeconfig(record: Record, keys: ClusterKeys) -> str:
     admin = client_certificate(keys.kubernetes_ca, "kubernetes-admin", group, LIFETIME)
 
     user = f"{record.id}-admin"  # names carry the id, so that the files of several clusters can be merged
-    names = {f"{record.id}-{node.name}": node for node in servers}
+    places = _balanced(record) or {node.name: _direct(node) for node in servers}
+    names = {f"{record.id}-{name}": f"https://{place}" for name, place in places.items()}
     trust = {"tls-server-name": "kubernetes", "certificate-authority-data": _data(keys.kubernetes_ca.public)}
     credentials = {"client-certificate-data": _data(admin.public), "client-key-data": _data(admin.private)}
     document = {
@@ -35,9 +40,7 @@ def kubeconfig(record: Record, keys: ClusterKeys) -> str:
         "kind": "Config",
         "current-context": next(iter(names)),
         "contexts": [{"name": name, "context": {"cluster": name, "user": user}} for name in names],
-        "clusters": [
-            {"name": name, "cluster": {"server": _url(node)} | trust} for name, node in names.items()
-        ],
+        "clusters": [{"name": name, "cluster": {"server": url} | trust} for name, url in names.items()],
         "users": [{"name": user, "user": credentials}],
     }
     return yaml.safe_dump(document, sort_keys=False)
@@ -47,10 +50,23 @@ def _doubts(node: Node) -> tuple[bool, ...]:
     return node.dead, node.phase != Phase.READY, node.cordoned
 
 
-def _url(node: Node) -> str:
+def _balanced(record: Record) -> dict[str, str]:
+    for balancer in record.spec.balancers if wiring.api_is_balanced(record) else ():
+        published = record.names.get(balancer.name)
+        if published and any(listener.target_port == API_PORT for listener in balancer.listeners):
+            # Only its own nodes resolve the local provider's zone.
+            for each in openings(record, balancer.name):
+                if each.port == API_PORT:
+                    return {balancer.name: f"{each.loopback_address}:{each.loopback_port}"}
+            host = published.hostnames[0].replace("*", "api")
+            return {balancer.name: f"{host}.{published.zone}:{API_PORT}"}
+    return {}
+
+
+def _direct(node: Node) -> str:
     assert node.endpoint
     host = node.endpoint.host
-    return f"https://{f'[{host}]' if ':' in host else host}:{node.endpoint.api_port}"
+    return f"{f'[{host}]' if ':' in host else host}:{node.endpoint.api_port}"
 
 
 def _data(pem: str) -> str:

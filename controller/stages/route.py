@@ -8,10 +8,9 @@ from controller.stages import plays
 from controller.stages.job import Job
 from controller.stages.node_variables import is_local
 from controller.stages.parallel import on_each_node
+from schemas.loopback import LOCAL_TTL
 from schemas.record import Node
 from stacks import dns
-
-LOCAL_TTL = 5
 
 # Clients that are told reconnect at once; when the machine just goes, they wait for a timeout.
 SEE_CLIENTS_OFF = """

@@ -33,10 +33,14 @@ def connect(target: tuple[str, int]) -> socket.socket:
 
 def relay(client: socket.socket, target: tuple[str, int]) -> None:
     with contextlib.suppress(OSError), client, connect(target) as server:
-        replies = Thread(target=copy, args=(server, client))
-        replies.start()
-        copy(client, server)
-        replies.join()
+        splice(client, server)
+
+
+def splice(client: socket.socket, server: socket.socket) -> None:
+    replies = Thread(target=copy, args=(server, client))
+    replies.start()
+    copy(client, server)
+    replies.join()
 
 
 def copy(source: socket.socket, sink: socket.socket) -> None:

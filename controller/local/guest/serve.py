@@ -1,11 +1,15 @@
-"""The gateway's one process: the working folder over HTTP, and a name server that knows no name."""
+"""The gateway's first process: the mirror over HTTP, and the name server."""
 
+import os
 import re
+import signal
 import socket
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 from urllib.parse import urlsplit
+
+from controller.local.guest import zone
 
 REGISTRY_PATH = re.compile(r"/v2/(?P<name>[\w./-]+)/(?P<kind>manifests|blobs)/(?P<reference>[\w.:-]+)")
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -36,16 +40,10 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
 
-def deny_names(server: socket.socket) -> None:
-    """Answers each query with NXDOMAIN, since silence would make every look-up wait."""
-    while True:
-        query, client = server.recvfrom(4096)
-        question = query[12 : query.find(b"\0", 12) + 5]
-        server.sendto(query[:2] + bytes.fromhex("8183 0001 0000 0000 0000") + question, client)
-
-
 if __name__ == "__main__":
+    os.chdir("/srv")
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # relays that end leave no zombie
     names = socket.socket(type=socket.SOCK_DGRAM)
     names.bind(("", 53))
-    Thread(target=deny_names, args=(names,), daemon=True).start()
+    Thread(target=zone.serve, args=(names,), daemon=True).start()
     Server(("", 80), Mirror).serve_forever()
