@@ -1,5 +1,8 @@
-"""etcd's membership, through its JSON gateway. Each member is asked about itself, so none needs a quorum."""
+"""etcd, through its JSON gateway. Each member is asked about itself, so none needs a quorum."""
 
+import base64
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +17,7 @@ from schemas.record import Node
 GATEWAY = "https://localhost:2379/v3"
 ASK_TIMEOUT = 4
 CHANGE_TIMEOUT = 15
+SNAPSHOT_TIMEOUT = 30  # for each piece
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,15 @@ class Etcd:
 
     def remove(self, member: EtcdMember) -> None:
         self._call("cluster/member/remove", {"ID": member.id}, CHANGE_TIMEOUT)
+
+    def snapshot(self) -> Iterator[bytes]:
+        """The member's database in pieces, and then its SHA-256. The gateway sends one piece a line."""
+        request = httpx2.Request("POST", f"{GATEWAY}/maintenance/snapshot", json={})
+        answer = self._tunnel.stream(request, SNAPSHOT_TIMEOUT)
+        for line in filter(None, answer.iter_lines()):
+            if answer.is_error or (result := json.loads(line).get("result")) is None:
+                raise TemporaryError(f"etcd refused a snapshot: {line[:300]}")
+            yield base64.b64decode(result.get("blob", ""))
 
     def _call(self, path: str, body: dict[str, str], timeout: float) -> Any:
         answer = self._tunnel.send(httpx2.Request("POST", f"{GATEWAY}/{path}", json=body), timeout)

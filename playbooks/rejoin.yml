@@ -1,0 +1,12 @@
+---
+- name: Bring a worker to a restored control plane
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Rejoin
+      ansible.builtin.import_role:
+        name: restore
+        tasks_from: rejoin
+
+    - name: Finished
+      ansible.builtin.debug:

@@ -1,0 +1,11 @@
+---
+- name: Found the control plane again from a backup
+  hosts: all
+  strategy: free
+  tasks:
+    - name: Restore
+      ansible.builtin.import_role:
+        name: restore
+
+    - name: Finished
+      ansible.builtin.debug:
