@@ -1,7 +1,10 @@
 """The one key to back up: it encrypts the state's secrets and signs the state's commits."""
 
+import contextlib
 import hmac
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import pyrage
 
@@ -9,14 +12,18 @@ from controller.clients.files import create_file, writing_in
 from controller.config import Config
 from controller.errors import PermanentError
 from controller.redaction import conceal
+from schemas.values import comma_separated
 
 _LARGEST_FILE = 2**20
 
 
 class AgeKey:
-    """The keys of one file. The first encrypts and signs; all decrypt and verify."""
+    """The keys of one file. The first encrypts and signs; all decrypt and verify.
 
-    def __init__(self, path: Path, generated: bool) -> None:
+    The `further` recipients come from the process's settings: whoever can push must have no say in them.
+    """
+
+    def __init__(self, path: Path, generated: bool, further: str | None = None) -> None:
         self.path = path
         self.generated = generated  # made in the work folder: good for local clusters only
         self._identities = _read_identities(path)
@@ -25,29 +32,43 @@ class AgeKey:
             for identity in self._identities
         }
         self.recipient = next(iter(self.mac_keys))
+        self.further = tuple(each for each in comma_separated(further or "") if each != self.recipient)
+        self._recipients = [_recipient(each) for each in (self.recipient, *self.further)]
 
     def encrypt(self, plain: bytes) -> bytes:
-        return bytes(pyrage.encrypt(plain, [self._identities[0].to_public()]))
+        return bytes(pyrage.encrypt(plain, self._recipients))
 
     def decrypt(self, sealed: bytes) -> bytes:
-        try:
+        with self._decrypting():
             return bytes(pyrage.decrypt(sealed, self._identities))
-        except (pyrage.DecryptError, OSError) as error:
-            raise PermanentError(
-                f"cannot decrypt with the age key in {self.path}: {error}. "
-                "Add the key that the state was written with to that file."
-            ) from None
+
+    def encrypt_file(self, plain: IO[bytes], sealed: IO[bytes]) -> None:
+        pyrage.encrypt_io(plain, sealed, self._recipients)
+
+    def decrypt_file(self, sealed: IO[bytes], plain: IO[bytes]) -> None:
+        with self._decrypting():
+            pyrage.decrypt_io(sealed, plain, self._identities)
 
     def restore(self) -> None:
         """Save a generated key again if the work folder was erased: ours may be the only copy left."""
         if self.generated and not self.path.exists():
             _save(self.path, self._identities)
 
+    @contextlib.contextmanager
+    def _decrypting(self) -> Iterator[None]:
+        try:
+            yield
+        except (pyrage.DecryptError, OSError) as error:
+            raise PermanentError(
+                f"cannot decrypt with the age key in {self.path}: {error}. "
+                "Add the key that it was written with to that file."
+            ) from None
+
 
 def find_identity(config: Config) -> AgeKey | None:
     if config.age_key_file:
-        return AgeKey(config.age_key_file, generated=False)
-    return AgeKey(path, generated=True) if (path := _home_key(config)).exists() else None
+        return AgeKey(config.age_key_file, False, config.age_recipients)
+    return AgeKey(path, True, config.age_recipients) if (path := _home_key(config)).exists() else None
 
 
 def load_identity(config: Config, state_exists: bool) -> AgeKey:
@@ -58,8 +79,23 @@ def load_identity(config: Config, state_exists: bool) -> AgeKey:
             f"this needs the state branch's age key, and there is none at {_home_key(config)}. "
             "Set KEELWRIGHT_AGE_KEY_FILE to the key that the state was written with."
         )
-    _save(_home_key(config), [pyrage.x25519.Identity.generate()])
-    return AgeKey(_home_key(config), generated=True)
+    make_key(_home_key(config))
+    return AgeKey(_home_key(config), True, config.age_recipients)
+
+
+def make_key(path: Path) -> None:
+    """A file that is there already stays as it is."""
+    _save(path, [pyrage.x25519.Identity.generate()])
+
+
+def _recipient(text: str) -> pyrage.x25519.Recipient:
+    try:
+        return pyrage.x25519.Recipient.from_str(text)
+    except pyrage.RecipientError:
+        found = "a private key" if text.upper().startswith("AGE-SECRET") else repr(text[:80])
+        raise PermanentError(
+            f"KEELWRIGHT_AGE_RECIPIENTS holds {found}: it takes public keys, as `age-keygen -y` prints them"
+        ) from None
 
 
 def _home_key(config: Config) -> Path:

@@ -44,6 +44,11 @@ def is_signed(commit: bytes, key: AgeKey) -> bool:
     return hmac.compare_digest(parts[3], _mac(secret, parts[1]))
 
 
+def signer(commit: bytes) -> str | None:
+    """The public key that a commit names, unverified."""
+    return parts[2].decode() if (parts := _SIGNED.fullmatch(commit)) else None
+
+
 def check_state(
     cache: GitCache, key: AgeKey | None, tip: str | None, anchor: str | None, copies: Iterable[str | None]
 ) -> None:
@@ -60,7 +65,9 @@ def check_state(
         problem = "was rewound: it lacks commits that a controller pushed"
     elif tip:
         problem = "was edited by hand: its newest commit is not a controller's"
-        good += _last_signed(cache, key, tip) if key else []
+        # A rewind to before a rotation ends at a key that was dropped, and must not ask for it back.
+        if key and all(_contains(cache, tip, commit) for commit in good):
+            good += _last_signed(cache, key, tip)
     elif anchor or known:
         problem = "has vanished"
         good = good or ([anchor] if anchor else [])
@@ -91,10 +98,10 @@ def _last_signed(cache: GitCache, key: AgeKey, tip: str) -> list[str]:
     for name, commit in cache.read(found.decode().split()).items():
         if is_signed(commit, key):
             return [name]
-        if (parts := _SIGNED.fullmatch(commit)) and (signer := parts[2].decode()) not in key.mac_keys:
+        if (other := signer(commit)) and other not in key.mac_keys:
             raise WrongKey(
                 f"wrong age key: the state branch in {cache.remote.url} was written with the key of "
-                f"{signer}, and {key.path} holds that of {key.recipient}. Set KEELWRIGHT_AGE_KEY_FILE to "
+                f"{other}, and {key.path} holds that of {key.recipient}. Set KEELWRIGHT_AGE_KEY_FILE to "
                 "a file with the right key. The branch needs no mending."
             )
     return []
