@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import sys
+import threading
 from datetime import UTC, datetime
 
 from controller.redaction import redact
@@ -38,3 +39,9 @@ def start_logging(as_json: bool, level: str) -> None:
     handler.setFormatter(_Formatter(as_json))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("controller").setLevel(level.upper())
+    logging.captureWarnings(True)
+    threading.excepthook = _log_crash
+
+
+def _log_crash(crash: threading.ExceptHookArgs) -> None:
+    logging.getLogger("controller").error("a thread failed", exc_info=crash.exc_value)

@@ -1,6 +1,6 @@
 """Which of several controllers looks after a cluster.
 
-Shards only divide the work. What keeps a cluster to one writer, also while their number changes, is the lease.
+Shards only divide the work. The lease keeps a cluster to one writer, also while their number changes.
 """
 
 import hashlib

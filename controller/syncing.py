@@ -18,7 +18,9 @@ def has_settled(poller: Poller) -> bool:
         isinstance(poller.failure, PermanentError) or time.monotonic() - poller.succeeded > PATIENCE
     ):
         return True
-    return all([_has_settled(worker) for worker in poller.workers.values()])  # noqa: C419 (wakes each)
+    # A list, since asking wakes each cluster that has not been looked at.
+    settled = [_has_settled(w) and not poller.services.backups.busy(key) for key, w in poller.workers.items()]
+    return all(settled)
 
 
 def outcome(poller: Poller) -> tuple[list[str], bool]:

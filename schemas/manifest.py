@@ -28,7 +28,7 @@ from schemas.versions import parse_version
 MAX_POOL_SIZE = 255
 
 _CLAUDIE_ONLY = ("openstack", "exoscale", "ovh", "verda", "cloudrift", "genesiscloud")
-_SERVER_METADATA = (
+SERVER_METADATA = (
     "uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds "
     "finalizers managedFields ownerReferences selfLink generateName"
 )
@@ -48,7 +48,7 @@ def _without_server_fields(metadata: Any) -> Any:
     """What an API server adds may stay in a file; a misspelt `namespace` may not."""
     if not isinstance(metadata, dict):
         return metadata
-    return {key: value for key, value in metadata.items() if key not in _SERVER_METADATA.split()}
+    return {key: value for key, value in metadata.items() if key not in SERVER_METADATA.split()}
 
 
 def _on_or_off(mode: Any) -> Any:

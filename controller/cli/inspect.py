@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from controller.cli.completion import cluster_names
 from controller.cli.live import live
 from controller.cli.settings import duration, require_repo
 from controller.cli.validate import Output
@@ -18,7 +19,9 @@ from controller.redaction import redact
 if TYPE_CHECKING:
     from controller.fleet_view import FleetView
 
-Cluster = Annotated[str, typer.Argument(metavar="CLUSTER", help="NAME, or NAMESPACE/NAME.")]
+Cluster = Annotated[
+    str, typer.Argument(metavar="CLUSTER", help="NAME, or NAMESPACE/NAME.", autocompletion=cluster_names)
+]
 
 
 def open_fleet(config: Config) -> "FleetView":
@@ -36,7 +39,9 @@ def open_fleet(config: Config) -> "FleetView":
 
 def status(
     config: Config,
-    cluster: Annotated[str | None, typer.Argument(metavar="[CLUSTER]", help="Without it, all.")] = None,
+    cluster: Annotated[
+        str | None, typer.Argument(metavar="[CLUSTER]", help="Without it, all.", autocompletion=cluster_names)
+    ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="How to print it.")] = Output.TEXT,
 ) -> None:
     """Show the conditions and nodes of clusters."""

@@ -2,7 +2,7 @@
 
 import typer
 
-from controller.cli import backups, demo, inspect, plan, run, validate
+from controller.cli import backups, demo, init, inspect, plan, rekey, run, schema, ssh, validate
 from controller.cli.settings import command
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 
 for function in (
+    init.init,
     validate.validate,
     plan.plan,
     plan.synth,
@@ -23,8 +24,11 @@ for function in (
     inspect.wait,
     inspect.kubeconfig,
     inspect.logs,
+    ssh.ssh,
     backups.backups,
     backups.restore,
+    rekey.rekey,
+    schema.schema,
     demo.demo,
 ):
     app.command()(command(function))

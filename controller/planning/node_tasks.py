@@ -33,6 +33,8 @@ class NodeTasks:
             yield from filter(None, (self._configure(node), self._advance(node)))
 
     def _advance(self, node: Node) -> Task | None:
+        if self._record.restoring and node.role == "compute" and node.phase != Phase.PLANNED:
+            return None  # all that a worker could do next needs the API
         match node.phase:
             case Phase.PLANNED if node.host:
                 return Task(Action.CONTACT, node.name, wiring.digest(node.host), why=node.why)

@@ -75,7 +75,9 @@ def _outages(now: Situation) -> list[Concern]:
         return [Concern("quorum", "QuorumLost", message, OUTAGE_PATIENCE, stalls=True)]
     if now.blind:
         message = f"The API does not answer, so nothing is repaired or changed: {now.observed.api_error}"
-        return [Concern("api", "ApiUnreachable", message, OUTAGE_PATIENCE)]
+        # The only API server is down for a part of its upgrade, and that step has its own deadline.
+        expected = any(node.upgrade_to for node in now.record.nodes if node.role == "control")
+        return [Concern("api", "ApiUnreachable", message, None if expected else OUTAGE_PATIENCE)]
     if obstacle := quorum.against_changing("", members and [m for m in members if _settled(now, m.node)]):
         return [Concern("etcd", "EtcdDegraded", obstacle, now.record.spec.policy.repair_after)]
     return []

@@ -40,6 +40,8 @@ def _wishes(before: Record | None, after: Record) -> Iterator[str]:
         yield f"destroy {after.id} for {commit}"
     elif after.spec != before.spec:
         yield f"accept {commit}"
+    if before and after.restoring not in (None, before.restoring):
+        yield f"restore backup {after.restoring}"
     if before and before.owner and after.owner and before.owner != after.owner:
         yield f"{after.owner} takes over from {before.owner}"
 

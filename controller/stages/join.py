@@ -30,10 +30,10 @@ def run(job: Job) -> None:
     up = {node.name for node in job.nodes}
     if job.record.founded and any(node.host for node in job.nodes):
         up |= {name for name, seen in job.cluster.observe(job.record).nodes.items() if seen.ready}
-    plays.carry_out(job, "join.yml", partial(_variables, job, up), confirm)
+    plays.carry_out(job, "join.yml", partial(variables, job, up), confirm)
 
 
-def _variables(job: Job, up: set[str], node: Node) -> dict[str, object]:
+def variables(job: Job, up: set[str], node: Node) -> dict[str, object]:
     authority = job.keys.kubernetes_ca
     kubelet = client_certificate(
         authority, f"system:node:{node.name}", "system:nodes", KUBELET_CERTIFICATE_LIFETIME

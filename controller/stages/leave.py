@@ -44,7 +44,7 @@ def run(job: Job) -> None:
         if (failure := played.get(node.name)) and not forced:
             raise TemporaryError(f"{failure.message}{_way_out(job, node)}")
         if node.pod_range and _cluster_stays(job):
-            _delete_node(job, node)
+            delete_node(job, node.name)
         if why := unreachable.get(node.name):
             if node.host and not forced:
                 raise TemporaryError(f"the host cannot be cleaned: {why}{_way_out(job, node)}")
@@ -73,18 +73,18 @@ def _why_unreachable(job: Job, node: Node) -> str | None:
     return None
 
 
-def _delete_node(job: Job, node: Node) -> None:
-    job.report.progress(node.name, "deleting its Node object")
+def delete_node(job: Job, name: str) -> None:
+    job.report.progress(name, "deleting its Node object")
     job.leash.check()
     with job.cluster.api(job.record) as api:
         with kubernetes.tolerating(HTTPStatus.NOT_FOUND):
-            api.delete(core_v1.Node, node.name)
+            api.delete(core_v1.Node, name)
         # kubeadm finds etcd and the API servers by these pods, which would linger for a minute.
         leftovers = api.list(
             core_v1.Pod,
             namespace="kube-system",
             labels={"tier": "control-plane"},
-            fields={"spec.nodeName": node.name},
+            fields={"spec.nodeName": name},
         )
         for pod in leftovers:
             assert pod.metadata and pod.metadata.name

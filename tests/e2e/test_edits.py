@@ -110,7 +110,7 @@ def test_a_blocked_drain_is_told_never_forced_and_undone_by_a_revert(lab, slack)
     (pod,) = deploy(lab, "pinned", replicas=1, budget=1, nodeSelector={"kubernetes.io/hostname": leaving})
     edit(lab, workers={"count": 1}, annotations={"keelwright/deadline.drain": "8s"})
     alert = eventually(lambda: next((str(m) for m in slack.messages if "drain" in m["text"]), None))
-    assert pod["metadata"]["name"] in alert and "default/pinned" in alert.replace(pod["metadata"]["name"], "")
+    assert pod["metadata"]["name"] in alert and "budget pinned" in alert
     eventually(lambda: lab.stored(Status).ready.reason == "StepStalled")
     assert lab.get("pod", pod["metadata"]["name"])["status"]["phase"] == "Running"
     edit(lab, workers={"count": 2}, annotations={"keelwright/deadline.drain": "15m"})

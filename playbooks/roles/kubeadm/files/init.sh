@@ -1,4 +1,5 @@
 begin
+if [[ $snapshot ]]; then restore_etcd; fi
 
 # The kubelet has its certificate, so kubeadm need neither make one nor swap it later.
 install -m 600 "$folder/node.conf" /etc/kubernetes/kubelet.conf
