@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from controller.planning.preview import preview, unbuilt
+from controller.planning.situation import Wish
 from controller.reports.plan import ClusterPlan
 from controller.wishes import Commit
 from schemas.record import Record
@@ -19,12 +20,16 @@ def as_if_built(commit: Commit, now: float) -> Existing:
 
 
 def plan_clusters(commit: Commit, keys: Iterable[str], existing: Existing, now: float) -> list[ClusterPlan]:
-    return [_plan(commit, key, existing, now) for key in sorted(keys)]
+    def plan(key: str) -> ClusterPlan:
+        record, status = existing.get(key, (None, None))
+        return plan_cluster(key, commit.wish(key, lambda: record), record, status, now)
+
+    return [plan(key) for key in sorted(keys)]
 
 
-def _plan(commit: Commit, key: str, existing: Existing, now: float) -> ClusterPlan:
-    record, status = existing.get(key, (None, None))
-    wish = commit.wish(key, lambda: record)
+def plan_cluster(
+    key: str, wish: Wish, record: Record | None, status: Status | None, now: float
+) -> ClusterPlan:
     record = record or (unbuilt(wish.spec) if wish.spec else None)
     unhealthy = frozenset(node.name for node in (status.nodes if status else ()) if node.healthy is False)
     return ClusterPlan(key, wish, preview(wish, record, now, unhealthy) if record else None, status)

@@ -1,7 +1,9 @@
 """`plan` and `synth`: what manifests would do, without doing it."""
 
+import contextlib
 import json
 import time
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from controller.config import Config
+from controller.errors import PermanentError, TemporaryError
+from controller.redaction import redact
 
 if TYPE_CHECKING:
     from controller.previews import Existing
@@ -19,6 +23,7 @@ Manifests = Annotated[Path, typer.Argument(metavar="PATH", help="A manifest, or 
 
 class Output(StrEnum):
     TEXT = "text"
+    MARKDOWN = "markdown"
     JSON = "json"
 
 
@@ -27,24 +32,13 @@ def plan(
     path: Manifests,
     base: Annotated[Path | None, typer.Option(help="Plan against these manifests, as if built.")] = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="How to print the plan.")] = Output.TEXT,
+    watch: Annotated[bool, typer.Option("--watch", help="Plan again whenever a file is saved.")] = False,
 ) -> None:
     """Show the steps that manifests would cause, and exit 1 on an error or a refused change."""
-    from controller.previews import as_if_built, plan_clusters
-    from controller.reports.plan import as_json, as_text
-
-    commit, now = _load(path), time.time()
-    if base:
-        existing = as_if_built(_valid(_load(base)), now)
+    if watch:
+        _on_each_save([path, *filter(None, [base])], lambda: _show(config, path, base, output))
     else:
-        existing = _recorded(config, commit, path) if config.repo or config.state_repo else {}
-    plans = plan_clusters(commit, {*commit.fleet.sources, *existing}, existing, now)
-    if output is Output.JSON:
-        errors = [str(error) for error in commit.fleet.errors]
-        typer.echo(json.dumps(as_json(plans) | {"errors": errors}, indent=2, ensure_ascii=False))
-    else:
-        typer.echo(as_text(plans))
-    if commit.fleet.errors or any(each.refusals for each in plans):
-        raise typer.Exit(1)
+        _show(config, path, base, output)
 
 
 def synth(
@@ -57,6 +51,46 @@ def synth(
     built = as_if_built(_valid(_load(path)), time.time())
     for folder in write_stacks([record for record, _ in built.values()], out):
         typer.echo(folder)
+
+
+def _show(config: Config, path: Path, base: Path | None, output: Output) -> None:
+    from controller.previews import as_if_built, plan_clusters
+    from controller.reports.plan import as_json, as_text, fails
+
+    commit, now = _load(path), time.time()
+    if base:
+        existing = as_if_built(_valid(_load(base)), now)
+    else:
+        existing = _recorded(config, commit, path) if config.repo or config.state_repo else {}
+    plans = plan_clusters(commit, {*commit.fleet.sources, *existing}, existing, now)
+    if output is Output.JSON:
+        errors = [str(error) for error in commit.fleet.errors]
+        typer.echo(json.dumps(as_json(plans) | {"errors": errors}, indent=2, ensure_ascii=False))
+    elif output is Output.MARKDOWN:
+        from controller.reports.comment import as_markdown
+
+        typer.echo(as_markdown([each for each in plans if not each.idle], commit.fleet.problems))
+    else:
+        typer.echo(as_text(plans))
+    if fails(plans, commit.fleet.problems):
+        raise typer.Exit(1)
+
+
+def _on_each_save(paths: list[Path], show: Callable[[], None]) -> None:
+    from rich.console import Console
+
+    from controller.clients.saves import saves
+
+    with contextlib.suppress(KeyboardInterrupt):
+        for _ in saves(paths):
+            Console().clear()
+            try:
+                show()
+            except (TemporaryError, PermanentError) as error:
+                typer.echo(f"error: {redact(str(error))}", err=True)
+            except typer.Exit:
+                pass  # the errors are on the screen, and the next save may mend them
+            typer.echo(f"\nPlanned at {time.strftime('%X')}. Watching; Ctrl-C ends it.", err=True)
 
 
 def _load(path: Path) -> "Commit":

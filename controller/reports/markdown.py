@@ -3,11 +3,34 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from controller.redaction import redact
 
-def text(raw: str) -> str:
-    """For running text and table cells. A word joiner after @, # and : keeps a forge from linking."""
-    escaped = re.sub(r"[\\`*_\[\]<>|~&$!]", lambda found: f"&#{ord(found[0])};", " ".join(raw.split()))
-    return re.sub(r"@|(?<!&)#|:(?=\S)|(?<=www)\.", lambda found: f"{found[0]}&#8288;", escaped)
+
+def text(raw: str, longest: int | None = None) -> str:
+    """For running text and table cells. A word joiner after @, # and the like keeps a forge from linking."""
+    line = _line(raw, longest)
+    line = re.sub(r"[@#]|[:!~&$%^](?=\S)|(?<=www)\.|(?<=\bGH)-", lambda found: found[0] + "\u2060", line)
+    # At the start of a line, more would make a list, a heading or one of GitLab's quick actions.
+    markup = r"[\\`*_\[\]<>|~&$!\u2060]|^[-+=/#]|(?<=\d)[.)](?= |$)"
+    return re.sub(markup, lambda found: f"&#{ord(found[0])};", line)
+
+
+def code(raw: str) -> str:
+    """For names and paths. One that a code span could not hold safely everywhere is shown as text."""
+    return f"`{raw}`" if re.fullmatch(r"[\w./:+-]+", raw, re.ASCII) and redact(raw) == raw else text(raw)
+
+
+def diff(lines: Iterable[tuple[str, str]]) -> str:
+    """A block of signed lines. Each starts with its sign, so none can close the fence."""
+    return "\n".join(["```diff", *(f"{sign} {_line(line, 240)}" for sign, line in lines), "```"])
+
+
+def folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def alert(kind: str, lines: Iterable[str]) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in (f"[!{kind}]", *lines))
 
 
 def row(cells: Iterable[str]) -> str:
@@ -16,3 +39,9 @@ def row(cells: Iterable[str]) -> str:
 
 def table(heading: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join([row(heading), row("---" for _ in heading), *map(row, rows)])
+
+
+def _line(raw: str, longest: int | None) -> str:
+    line = " ".join(redact(raw).split())
+    line = f"{line[: longest - 1]}…" if longest and len(line) > longest else line
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

@@ -7,6 +7,7 @@ from controller.planning.conditions import orphan_notice
 from controller.planning.lateness import listing
 from controller.planning.preview import Preview, Step
 from controller.planning.situation import Wish
+from schemas.problems import Problem, errors_among
 from schemas.record import Record
 from schemas.status import Status
 
@@ -25,8 +26,14 @@ class ClusterPlan:
     @property
     def refusals(self) -> list[str]:
         if self.preview is None:
-            return [self.wish.rejection]
+            return [self.wish.rejection] if self.wish.rejection else []
         return [concern.message for concern in self.preview.concerns if concern.stalls]
+
+    @property
+    def idle(self) -> bool:
+        """There is nothing to say of it."""
+        same = self.preview is not None and self.preview.before.spec == self.preview.after.spec
+        return same and not (self.steps or self.refusals or self.notes)
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -34,17 +41,19 @@ class ClusterPlan:
 
     @property
     def verdict(self) -> str:
-        if self.refusals or self.preview is None:
+        if self.refusals:
             return "rejected" if self.wish.rejection else "refused"
+        if self.preview is None:
+            return "dropped before it was built"
         before, after = self.preview.before, self.preview.after
         if after.destroying:
-            return f"destroyed, with its {_count(len(before.nodes), 'node')} and all its disks"
+            return f"destroyed, with its {counted(len(before.nodes), 'node')} and all its disks"
         if self.wish.orphaned:
             return "orphaned: it keeps running"
         if not self.steps:
             return "suspended" if after.spec.policy.suspend else "no change"
         if not before.nodes:
-            return f"new, with {_count(len(after.nodes), 'node')}"
+            return f"new, with {counted(len(after.nodes), 'node')}"
         return ", ".join(_changes(before, after)) or "updated in place"
 
     @property
@@ -63,6 +72,15 @@ class ClusterPlan:
             for node in (self.status.nodes if self.status else ())
             if node.volumes and node.name not in staying
         ]
+
+
+def is_rolling_out(status: Status | None) -> bool:
+    """Work is under way, and going well."""
+    return status is not None and bool(status.work) and status.ready.reason in ("Progressing", "Destroying")
+
+
+def fails(plans: Sequence[ClusterPlan], problems: Sequence[Problem]) -> bool:
+    return bool(errors_among(problems)) or any(plan.refusals for plan in plans)
 
 
 def as_json(plans: Sequence[ClusterPlan]) -> dict[str, object]:
@@ -111,10 +129,10 @@ def _changes(before: Record, after: Record) -> Iterator[str]:
         (len(removed) - replaced, "removed"),
     ):
         if number:
-            yield f"{_count(number, 'node')} {fate}"
+            yield f"{counted(number, 'node')} {fate}"
     if any(node.joined and node.pod_range and node.version != after.spec.version for node in before.nodes):
         yield f"upgraded to {after.spec.version}"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
