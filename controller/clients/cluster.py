@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
-from contextlib import AbstractContextManager, closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from lightkube import Client
@@ -13,6 +13,7 @@ from lightkube.resources import core_v1
 from controller.clients import kubernetes
 from controller.clients.etcd import Etcd, EtcdMember, View, membership
 from controller.clients.leash import Leash
+from controller.clients.pod_watch import PodWatch
 from controller.clients.ssh import Login, Session, parse_key
 from controller.clients.threads import in_background
 from controller.clients.tunnel import Identity, Tunnel
@@ -23,7 +24,9 @@ from controller.planning import wiring
 from controller.redaction import conceal
 from schemas.observed import Member, Observed, SeenNode
 from schemas.record import Endpoint, Node, Record
+from schemas.scaling import autoscaled_pools
 from schemas.spec import SecretRef
+from schemas.workload import Workload
 
 LOOK_TIMEOUT = 4.5
 SILENT_MEMBER_TIMEOUT = 1  # for a member that did not answer last time either
@@ -47,14 +50,17 @@ class ClusterLink:
     """Long-lived and thread-safe. Connections are made at first use, and kept to control nodes only."""
 
     def __init__(self, keys: ClusterKeys, secret: Callable[[SecretRef], Mapping[str, str]]) -> None:
+        self.on_change: Callable[[], None] = lambda: None  # pods have become unschedulable
         self._keys = keys
         self._secret = secret
         self._api_identity = Identity(keys.kubernetes_ca, "system:masters")
         self._etcd_identity = Identity(keys.etcd_ca, "keelwright")
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._control: dict[tuple[str, Endpoint | None], _ControlNode] = {}
         self._last_good = ""
         self._awaited: set[str] = set()
+        self._watch: PodWatch | None = None
+        self._users = 0
 
     def login(self, node: Node) -> Login:
         endpoint = node.endpoint
@@ -75,19 +81,21 @@ class ClusterLink:
     def run(self, node: Node, command: str, timeout: float = 30) -> str:
         """The output of a shell script, run as root. Raises `ssh.Unreachable` or `ssh.CommandFailed`."""
         if node.role == "control":
-            return self._reach(node).session.run(command, timeout)
+            with self._in_use():
+                return self._reach(node).session.run(command, timeout)
         with closing(self.session(node)) as session:
             return session.run(command, timeout)
 
-    def api(self, record: Record) -> AbstractContextManager[Client]:
+    @contextmanager
+    def api(self, record: Record) -> Iterator[Client]:
         def servers() -> dict[str, Tunnel]:
-            in_order = sorted(wiring.api_servers(record), key=lambda node: node.name != self._last_good)
-            return {node.name: self._reach(node).api for node in in_order}
+            return {node.name: self._reach(node).api for node in self._best_first(record)}
 
         def answered(name: str) -> None:
             self._last_good = name
 
-        return kubernetes.client(kubernetes.AnyServer(servers, answered))
+        with self._in_use(), kubernetes.client(kubernetes.AnyServer(servers, answered)) as api:
+            yield api
 
     def etcd(self, node: Node) -> Etcd:
         return self._reach(node).etcd
@@ -95,11 +103,12 @@ class ClusterLink:
     def members(self, record: Record) -> tuple[EtcdMember, ...] | None:
         """etcd's members as of now; None if none answers. Joining and leaving nodes are asked too."""
         started = time.monotonic()
-        asked = {in_background(each.view): each for each in map(self._reach, _control_nodes(record))}
-        for call, control in asked.items():
-            timeout = SILENT_MEMBER_TIMEOUT if control.silent else LOOK_TIMEOUT
-            if wait([call], started + timeout - time.monotonic()).not_done or call.exception():
-                control.silent = True
+        with self._in_use():
+            asked = {in_background(each.view): each for each in map(self._reach, _control_nodes(record))}
+            for call, control in asked.items():
+                timeout = SILENT_MEMBER_TIMEOUT if control.silent else LOOK_TIMEOUT
+                if wait([call], started + timeout - time.monotonic()).not_done or call.exception():
+                    control.silent = True
         views = [call.result() for call in asked if call.done() and not call.exception()]
         return membership(views, record.nodes)
 
@@ -107,15 +116,17 @@ class ClusterLink:
         """Never raises, and returns within five seconds."""
         self._keep_only(_control_nodes(record))
         deadline = time.monotonic() + LOOK_TIMEOUT
-        nodes = in_background(self._seen_nodes, record)
+        look = in_background(self._seen_nodes, record)
         listed = self.members(record)
         members = tuple(Member(each.node, each.healthy, each.learner) for each in listed) if listed else None
         try:
-            return Observed(None, nodes.result(deadline - time.monotonic()), members)
+            nodes, seen = look.result(deadline - time.monotonic())
         except TimeoutError:
             return Observed(f"the Kubernetes API did not answer within {LOOK_TIMEOUT} s", {}, members)
         except Exception as error:
             return Observed(str(error) or repr(error), {}, members)
+        workload = self._workload(record, nodes, deadline - time.monotonic())
+        return Observed(None, seen, members, workload=workload)
 
     def wait_until_ready(self, record: Record, node_name: str, version: str, leash: Leash) -> None:
         deadline = time.monotonic() + READY_TIMEOUT
@@ -128,8 +139,43 @@ class ClusterLink:
         finally:
             self._awaited.discard(node_name)
 
+    def rest(self) -> None:
+        """Hangs up until the next use, unless pods are watched or a call is under way."""
+        with self._lock:
+            if not (self._watch or self._users):
+                self._keep_only([])
+
     def close(self) -> None:
+        self._end_watch()
         self._keep_only([])
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+
+    def _best_first(self, record: Record) -> list[Node]:
+        return sorted(wiring.api_servers(record), key=lambda node: node.name != self._last_good)
+
+    def _workload(self, record: Record, nodes: list[core_v1.Node], timeout: float) -> Workload | None:
+        if not autoscaled_pools(record.spec):
+            self._end_watch()
+            return None
+        with self._lock:
+            watch = self._watch or PodWatch(self.session, self._api_identity, lambda: self.on_change())
+            self._watch = watch
+        return watch.look(self._best_first(record), nodes, timeout)
+
+    def _end_watch(self) -> None:
+        with self._lock:
+            watch, self._watch = self._watch, None
+        if watch:
+            watch.close()
 
     def _why_not_ready(self, record: Record, name: str, version: str) -> str | None:
         try:
@@ -144,11 +190,11 @@ class ClusterLink:
         running = kubernetes.kubelet_version(node)
         return None if running == version else f"its kubelet is {running}, not {version}"
 
-    def _seen_nodes(self, record: Record) -> dict[str, SeenNode]:
+    def _seen_nodes(self, record: Record) -> tuple[list[core_v1.Node], dict[str, SeenNode]]:
         with self.api(record) as api:
             nodes = list(api.list(core_v1.Node))
             claims = local_claims(api, nodes)
-        return {
+        return nodes, {
             name: SeenNode(kubernetes.is_ready(node), kubernetes.kubelet_version(node), claims.get(name, ()))
             for node in nodes
             if node.metadata and (name := node.metadata.name)

@@ -20,6 +20,7 @@ from controller.errors import PermanentError, TemporaryError
 from schemas.spec import API_PORT
 
 REQUEST_TIMEOUT = 10
+WATCH_TIMEOUT = 300  # the server ends a watch after this, so a longer silence is a dead line
 ASK_ANOTHER_AFTER = 0.7
 CONFLICT_RETRIES = 10
 QUICKEST_POLL = 0.2
@@ -34,7 +35,9 @@ _CONFIG = SingleConfig(
 class AnyServer(httpx2.BaseTransport):
     """Tries the servers in turn, the last good one first. A read does not wait for one that hangs."""
 
-    def __init__(self, servers: Callable[[], dict[str, Tunnel]], answered: Callable[[str], None]) -> None:
+    def __init__(
+        self, servers: Callable[[], dict[str, Tunnel]], answered: Callable[[str], None] = lambda _: None
+    ) -> None:
         self._servers = servers
         self._answered = answered
 
@@ -61,6 +64,8 @@ class AnyServer(httpx2.BaseTransport):
 
 
 def _ask(name: str, tunnel: Tunnel, request: httpx2.Request) -> httpx2.Response:
+    if "watch" in request.url.params:
+        return tunnel.stream(request, WATCH_TIMEOUT + REQUEST_TIMEOUT)
     response = tunnel.send(request, REQUEST_TIMEOUT)
     unwell = response.is_server_error or response.status_code == HTTPStatus.TOO_MANY_REQUESTS
     if unwell and request.method == "GET":  # to a write, such as an eviction, these are real answers

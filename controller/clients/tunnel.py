@@ -7,7 +7,8 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -65,20 +66,38 @@ class Tunnel(httpcore2.NetworkBackend):
         )
 
     def send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
+        with self._exchange(request, timeout) as answer:
+            body = answer.read()
+        return httpx2.Response(answer.status, headers=answer.headers, content=body, request=request)
+
+    def stream(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
+        """An answer whose body is read as it comes, with `timeout` for each piece."""
+
+        def pieces() -> Iterator[Any]:
+            with self._exchange(request, timeout) as answer:
+                yield answer
+                yield from answer.iter_stream()
+
+        body = pieces()
+        head = next(body)
+        return httpx2.Response(head.status, headers=head.headers, content=body, request=request)
+
+    @contextmanager
+    def _exchange(self, request: httpx2.Request, timeout: float) -> Iterator[httpcore2.Response]:
         where = f"port {request.url.port} on {self._node}"
         try:
-            answer = self._pool.request(
+            with self._pool.stream(
                 request.method,
                 str(request.url),
                 headers=request.headers.raw,
                 content=request.content,
                 extensions={"timeout": {"connect": timeout, "read": timeout}},
-            )
+            ) as answer:
+                yield answer
         except TimeoutError:
             raise Unreachable(f"{where} did not answer within {timeout:g} s") from None
         except (OSError, httpcore2.ProtocolError) as error:
             raise Unreachable(f"{where}: {error}") from error
-        return httpx2.Response(answer.status, headers=answer.headers, content=answer.content, request=request)
 
     def connect_tcp(
         self,
