@@ -12,6 +12,7 @@ from controller.clients.files import create_file, writing_in
 from controller.config import Config
 from controller.errors import PermanentError
 from controller.redaction import conceal
+from schemas.spec import ClusterSpec
 from schemas.values import comma_separated
 
 _LARGEST_FILE = 2**20
@@ -81,6 +82,16 @@ def load_identity(config: Config, state_exists: bool) -> AgeKey:
         )
     make_key(_home_key(config))
     return AgeKey(_home_key(config), True, config.age_recipients)
+
+
+def require_lasting(key: AgeKey | None, spec: ClusterSpec) -> None:
+    real = any(p.type != "local" for p in spec.providers) or any(pool.hosts for pool in spec.pools)
+    if real and (key is None or key.generated):
+        source = f"Copy {key.path} to a safe place" if key else "Make one with `keelwright init`"
+        raise PermanentError(
+            "an age key that is made in the work folder is too easy to lose for real machines. "
+            f"{source}, and name that in KEELWRIGHT_AGE_KEY_FILE."
+        )
 
 
 def make_key(path: Path) -> None:
