@@ -153,7 +153,7 @@ class Apply:
 
     def _state_in_doubt(self) -> bool:
         record, held = self._job.record, self._bench.state.resources()
-        machines = (address for address in self._before.resources if part_of(address) == "machine")
+        expected = {*self._doomed, *filter(self._bench.established, self._before.resources)}
         return (
             self._custody.interrupted
             or bool(self._subjects(Action.DELETE_STACK))
@@ -161,8 +161,7 @@ class Apply:
             or any(
                 node.endpoint is None for node in record.nodes if node.name in self._subjects(Action.DELETE)
             )
-            or any(address not in held for address in self._doomed)
-            or any(address not in held and self._bench.established(address) for address in machines)
+            or not expected <= held.keys()
         )
 
     def _prepare_local(self) -> None:

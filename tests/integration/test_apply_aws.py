@@ -133,11 +133,11 @@ def test_a_cluster_from_creation_to_an_empty_account(moto, tmp_path):
     others, their_records = account(), dns_records(zone)
     driver = Driver(tmp_path, record("aws"), SECRET)
 
-    # Create. A machine that the cloud refuses fails alone, though its disk shares a block with the other's.
+    # Create. A machine that the cloud refuses fails alone, though it holds up all disk attachments.
     outcomes = driver.create(
         node("a", "aws", 0, "control", image=image, zone="eu-central-1c"),
         node("b", "aws", 1, image=image, disk_gb=50),
-        node("typo", "aws", 1, image=image, disk_gb=50, server_type="t3.enormous"),
+        node("typo", "aws", 1, image=image, server_type="t3.enormous"),
     )
     assert outcomes["typo"].permanent and "t3.enormous" in outcomes["typo"].message
     driver.change(nodes=driver.record.nodes[:2])
