@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
 	apt-utils gpg gpg-agent buildah
 
-.PHONY: demo demo-remove test check lint packages reference
+.PHONY: demo demo-remove test bench check lint packages reference
 
 demo: packages .venv/installed
 	$(SUDO) $(BIN)/keelwright demo
@@ -14,6 +14,9 @@ demo-remove:
 
 test: packages .venv/installed
 	$(SUDO) $(BIN)/pytest --durations=15
+
+bench: packages .venv/installed
+	$(SUDO) $(BIN)/python -m tests.benchmarks $(BENCH)
 
 check: lint
 	$(BIN)/pytest -q -m "not slow"

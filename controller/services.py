@@ -6,12 +6,12 @@ from functools import cached_property
 
 from controller.backups import Backups
 from controller.budget import Budget
+from controller.clients.age import require_lasting
 from controller.clients.lease import Lease
 from controller.clients.secrets import Secrets, require
 from controller.clients.source import Source
 from controller.clients.state_branch import StateBranch
 from controller.config import Config
-from controller.errors import PermanentError
 from schemas.spec import ClusterSpec, SecretRef
 
 
@@ -58,12 +58,7 @@ class Services:
 
     def require_means(self, spec: ClusterSpec) -> None:
         """Before anything is created: all that the whole cluster will need."""
-        real = any(p.type != "local" for p in spec.providers) or any(pool.hosts for pool in spec.pools)
-        if real and self.state.key.generated:
-            raise PermanentError(
-                f"the age key was made in the work folder, which is too easy to lose for real machines. "
-                f"Copy {self.state.key.path} to a safe place, and name that in KEELWRIGHT_AGE_KEY_FILE."
-            )
+        require_lasting(self.state.key, spec)
         require(spec, self.secret)
 
     @cached_property

@@ -35,13 +35,14 @@ class NodeStatus:
     serverType: str  # noqa: N815 (the manifest's name)
     version: str
     address: str | None = None
+    place: str = ""  # provider and region
     healthy: bool | None = None  # unset until it has joined, and while the API does not answer
     volumes: tuple[str, ...] = ()  # claims on local volumes, which would hold back its removal
 
 
 @dataclass(frozen=True)
 class Work:
-    """A step that is under way."""
+    """A step that is under way, or was."""
 
     stage: Stage
     subjects: tuple[str, ...]
@@ -49,6 +50,7 @@ class Work:
     deadline: str
     late: bool = False
     problem: str = ""  # its last error, or what it waits for
+    ended: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Status:
     version: str = ""
     nodes: tuple[NodeStatus, ...] = ()
     work: tuple[Work, ...] = ()
+    rollout: tuple[Work, ...] = ()  # the steps that have ended since it was last Ready, or led up to that
     notes: tuple[str, ...] = ()  # kept disks, drift, unknown machines
     owner: str | None = None
 

@@ -9,9 +9,13 @@ from stacks.hcl import plain
 from stacks.layout import Layout
 
 
-def cloud_of(record: Record, provider: str) -> Cloud:
-    cloud: Cloud = import_module(f"stacks.{record.stacks[provider].provider.type}").CLOUD
+def cloud_named(kind: str) -> Cloud:
+    cloud: Cloud = import_module(f"stacks.{kind}").CLOUD
     return cloud
+
+
+def cloud_of(record: Record, provider: str) -> Cloud:
+    return cloud_named(record.stacks[provider].provider.type)
 
 
 def draw(record: Record, provider: str) -> Blueprint:

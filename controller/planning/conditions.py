@@ -1,6 +1,7 @@
 """The one function that turns a plan and its clocks into a status."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from controller.planning.lateness import TimedStep, overdue, timed_steps
 from controller.planning.planner import Plan
@@ -9,6 +10,7 @@ from schemas.observed import Observed
 from schemas.record import Node, Phase, Record
 from schemas.status import Condition, ConditionType, NodeStatus, Status, Truth, Work, timestamp
 
+MOST_STEPS, MOST_SUBJECTS = 40, 4  # that the timeline of a rollout keeps
 Verdict = tuple[Truth, str, str]  # status, reason, message
 
 
@@ -18,6 +20,7 @@ def summarize(
     record = plan.record
     situation = Situation(record, observed, now)
     steps = timed_steps(plan, doing)
+    work = tuple(_work(step, now) for step in steps)
     verdicts = _with_its_shadow(_readiness(plan, steps, situation))
     verdicts["Available"] = _availability(record, observed)
     if wish.orphaned and not record.destroying:
@@ -30,7 +33,8 @@ def summarize(
         conditions=tuple(_condition(kind, verdict, previous, now) for kind, verdict in verdicts.items()),
         version=record.spec.version,
         nodes=tuple(_node_status(situation, node) for node in record.nodes),
-        work=tuple(_work(step, now) for step in steps),
+        work=work,
+        rollout=_rollout(previous, work, now),
         notes=tuple(_notes(record)),
         owner=record.owner,
     )
@@ -131,6 +135,7 @@ def _node_status(now: Situation, node: Node) -> NodeStatus:
         serverType=node.machine.server_type if node.machine else "static",
         version=node.version,
         address=node.endpoint.address if node.endpoint else None,
+        place=f"{node.machine.provider}, {node.machine.region}" if node.machine else "static hosts",
         healthy=now.healthy(node) if node.joined and not now.blind else None,
         volumes=seen.local_volumes if seen else (),
     )
@@ -139,6 +144,19 @@ def _node_status(now: Situation, node: Node) -> NodeStatus:
 def _work(step: TimedStep, now: float) -> Work:
     since, deadline = timestamp(step.started), timestamp(step.started + step.deadline)
     return Work(step.stage, step.subjects, since, deadline, step.late(now), _problem(step, now))
+
+
+def _rollout(previous: Status | None, work: tuple[Work, ...], now: float) -> tuple[Work, ...]:
+    if previous is None or (work and previous.ready.status == "True"):
+        return ()
+    going_on = {(step.stage, step.since, subject) for step in work for subject in step.subjects}
+    ended = {(step.stage, step.since): step for step in previous.rollout}
+    for step in previous.work:
+        key = (step.stage, step.since)
+        if done := [subject for subject in step.subjects if (*key, subject) not in going_on]:
+            subjects = (*(ended[key].subjects if key in ended else ()), *done)
+            ended[key] = replace(step, subjects=subjects[:MOST_SUBJECTS], problem="", ended=timestamp(now))
+    return tuple(ended.values())[-MOST_STEPS:]
 
 
 def _notes(record: Record) -> Iterator[str]:

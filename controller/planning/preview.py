@@ -41,23 +41,23 @@ def unbuilt(spec: ClusterSpec) -> Record:
 
 def preview(wish: Wish, record: Record, now: float, unhealthy: frozenset[str] = frozenset()) -> Preview:
     steps: list[Step] = []
-    current = first = plan(wish, record, _expected(record, unhealthy), now)
+    current = first = plan(wish, record, expected_observation(record, unhealthy), now)
     while tasks := [task for task in current.tasks if not task.waits_for]:
         steps += _steps(current.record, tasks)
-        done = [(task, _expected_outcome(task)) for task in tasks]
+        done = [(task, expected_outcome(task)) for task in tasks]
         reached = after(replace(current.record, clocks={}), done, current.record, now)
-        current = plan(wish, reached, _expected(reached, unhealthy), now)
+        current = plan(wish, reached, expected_observation(reached, unhealthy), now)
     return Preview(record, first.record, current.record, tuple(steps), current.concerns)
 
 
-def _expected_outcome(task: Task) -> Done:
+def expected_outcome(task: Task) -> Done:
     if task.action not in (Action.CREATE, Action.CONTACT):
         return Done()
     address = f"(address of {task.subject})"
     return Done(Endpoint(address, address))
 
 
-def _expected(record: Record, unhealthy: frozenset[str]) -> Observed:
+def expected_observation(record: Record, unhealthy: frozenset[str]) -> Observed:
     if not record.founded:
         return NOT_FOUNDED
     members = [node for node in record.nodes if node.joined and node.phase != Phase.LEFT]

@@ -1,5 +1,6 @@
 """A cluster's README.md on the state branch, and its row in the fleet's."""
 
+from controller.reports.diagrams import timeline, topology
 from controller.reports.markdown import row, table, text
 from schemas.status import NodeStatus, Status
 
@@ -38,6 +39,8 @@ def cluster_page(status: Status) -> str:
         *(f"> {text(note)}" for note in status.notes),
         *(["## Under way", table(("Stage", "Of", "Since", "Deadline", "Problem"), work)] if work else []),
         "## Nodes",
+        topology(status.nodes),
         table(("Node", "Pool", "Role", "Phase", "Type", "Version", "Address"), nodes),
+        *(["## Last rollout", timeline(status.rollout)] if status.rollout else []),
     ]
     return "\n\n".join(parts) + "\n"

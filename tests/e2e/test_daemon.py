@@ -2,7 +2,6 @@
 
 import base64
 import json
-import socket
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,7 +11,7 @@ import pytest
 
 from schemas.status import Status
 from tests.support.git import GitServer
-from tests.support.lab import STATE, eventually
+from tests.support.lab import STATE, eventually, free_port
 from tests.support.manifests import manifest, pool, static_pool
 from tests.support.slack import SlackServer
 
@@ -22,11 +21,6 @@ pytestmark = pytest.mark.slow
 def keyless(name="demo", host=1):
     """Its host is never contacted, as the key to it is missing."""
     return manifest(name, providers=[], pools=[static_pool("control", f"192.0.2.{host}")])
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_a_missing_secret_is_named_and_told_once_across_restarts_and_homes(lab):

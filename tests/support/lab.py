@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 
@@ -36,6 +37,11 @@ def eventually(look, seconds=120, pause=0.2):
     return result
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 def command_line(process):
     try:
         return " ".join(process.cmdline())
@@ -51,7 +57,7 @@ class Controller:
         environment = lab.environment(home=self.home, log_level="debug", **settings)
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [*lab.prefix, KEELWRIGHT, "run"],
+                [*lab.prefix, *lab.program, "run"],
                 env=environment,
                 stdout=log,
                 stderr=log,
@@ -97,6 +103,7 @@ class Lab:
             "health_interval": "2s",
         }
         self.prefix = []  # such as nsenter, to run every command in another network namespace
+        self.program = [KEELWRIGHT]  # what runs the daemon
         self.controllers = []
         self.secrets = [str(self.identity)]
         self.repository.push({"README.md": "Clusters\n"}, "Start")
@@ -209,7 +216,7 @@ class Lab:
 
 
 @contextlib.contextmanager
-def open_lab(folder):
+def open_lab(folder, quiet=False):
     with throwaway_site() as site:
         lab = Lab(folder, site)
         try:
@@ -217,7 +224,8 @@ def open_lab(folder):
         finally:
             for controller in lab.controllers:
                 lines = [line for line in controller.log.splitlines() if not line.endswith("polled")]
-                print(f"--- {controller.log_file}", *lines[-60:], sep="\n")
+                if not quiet:
+                    print(f"--- {controller.log_file}", *lines[-60:], sep="\n")
                 controller.stop()
     lab.audit()
     eventually(lambda: not lab.strays(), 30)
