@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from controller.planning import routing
 from controller.planning.lateness import TimedStep, overdue, timed_steps
 from controller.planning.planner import Plan
 from controller.planning.situation import Situation, Wish
@@ -160,6 +161,7 @@ def _rollout(previous: Status | None, work: tuple[Work, ...], now: float) -> tup
 
 
 def _notes(record: Record) -> Iterator[str]:
+    yield from routing.notes(record)
     yield from record.scaling.notes
     for disk in record.disks:
         yield (

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 from controller.planning import wiring
 from controller.planning.addons import after_addon
-from controller.planning.routing import balancer_nodes
 from controller.planning.stack_tasks import forget
 from controller.planning.tasks import Action, Done, Survey, Task
 from schemas.record import Node, Phase, Record
 
-ON_THE_CLUSTER = {Action.UPDATE_STACK, Action.DELETE_STACK, Action.RELEASE_DISK, Action.ROUTE, Action.SURVEY}
+ON_THE_CLUSTER = {Action.UPDATE_STACK, Action.DELETE_STACK, Action.RELEASE_DISK, Action.SURVEY}
 
 
 def after(record: Record, done: Iterable[tuple[Task, Done]], given: Record, now: float) -> Record:
@@ -27,11 +26,12 @@ def after(record: Record, done: Iterable[tuple[Task, Done]], given: Record, now:
             record = after_addon(record, task, given)
         elif task.action in ON_THE_CLUSTER:
             record = _cluster_after(record, task)
-            nodes |= _routed(nodes, task, given)
         elif node and task.action == Action.DELETE and node.phase == Phase.LEFT:
             deleted.append(node)
         elif node:
             nodes[node.name] = _node_after(given, node, task, outcome, mesh, now)
+            if task.action == Action.ROUTE:
+                record = replace(record, routes=record.routes | {node.name: task.inputs})
             if task.action == Action.INIT and nodes[node.name].joined:
                 record = replace(record, founded=True, restoring=None)
     return forget(replace(record, nodes=tuple(nodes.values())), deleted)
@@ -60,20 +60,7 @@ def _cluster_after(record: Record, task: Task) -> Record:
             return replace(record, stacks={key: s for key, s in record.stacks.items() if key != name})
         case Action.RELEASE_DISK:
             return replace(record, disks=tuple(disk for disk in record.disks if disk.node != name))
-        case Action.ROUTE:
-            return replace(record, routes=record.routes | {name: task.inputs})
     return record
-
-
-def _routed(nodes: dict[str, Node], task: Task, given: Record) -> dict[str, Node]:
-    """A load-balancer node is Ready once it serves."""
-    return {
-        node.name: replace(nodes[node.name], phase=Phase.READY, joined=True)
-        for balancer in given.spec.balancers
-        if task.action == Action.ROUTE and balancer.name == task.subject
-        for node in balancer_nodes(given, balancer)
-        if node.name in nodes and nodes[node.name].phase == Phase.CONFIGURED
-    }
 
 
 def _node_after(given: Record, node: Node, task: Task, done: Done, mesh: str, now: float) -> Node:
@@ -89,6 +76,8 @@ def _node_after(given: Record, node: Node, task: Task, done: Done, mesh: str, no
             return replace(node, mesh=task.inputs)
         case ((Action.INIT | Action.JOIN), Phase.CONFIGURED):
             return replace(node, phase=Phase.READY, joined=True, certified=now if task.control_plane else 0)
+        case Action.ROUTE, Phase.CONFIGURED:
+            return replace(node, phase=Phase.READY, joined=True, why="")
         case Action.MARK, Phase.READY:
             return replace(node, marks=task.inputs, cordoned=node.cordoned and bool(node.upgrade_to), why="")
         case ((Action.UPGRADE | Action.RENEW), _):

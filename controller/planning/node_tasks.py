@@ -18,11 +18,11 @@ PEER_PATIENCE = 30  # seconds that a join waits for another node to hear of it
 
 
 class NodeTasks:
-    def __init__(self, now: Situation, traffic_is_moving: bool) -> None:
-        """`traffic_is_moving`: load balancers or DNS are yet to follow the record."""
+    def __init__(self, now: Situation, routes_are_moving: bool = False, dns_is_moving: bool = False) -> None:
+        """What is moving is yet to follow the record, and still sends clients to the nodes that go."""
         self._now = now
         self._record = now.record
-        self._traffic_is_moving = traffic_is_moving
+        self._gets_traffic = {Action.DRAIN: routes_are_moving, Action.WITHDRAW: dns_is_moving}
         self._mesh = wiring.mesh_digest(now.record)
         self._controls = [n for n in now.record.nodes if n.role == "control" and n.phase != Phase.LEFT]
         self._api_obstacle = f"the API does not answer: {now.observed.api_error}" if now.blind else ""
@@ -157,7 +157,7 @@ class NodeTasks:
 
     def _drain(self, node: Node, why: str) -> Task | None:
         action = Action.DRAIN if node.pod_range else Action.WITHDRAW
-        if self._traffic_is_moving and node.leaving and not self._now.begun(action, node.name):
+        if self._gets_traffic[action] and not self._now.begun(action, node.name):
             return None
         forced = node.name in self._record.spec.policy.force_remove
         inputs = f"{node.phase}{' by force' if forced else ''}"

@@ -11,7 +11,7 @@ from controller.planning.admission import admit
 from controller.planning.node_tasks import NodeTasks
 from controller.planning.repair import repair
 from controller.planning.roster import settle_roster
-from controller.planning.routing import publish, route_tasks
+from controller.planning.routing import publish, route_tasks, routes_are_moving
 from controller.planning.scaling import autoscale
 from controller.planning.situation import Concern, Situation, Wish
 from controller.planning.stack_tasks import forget_the_departed, open_stacks, stack_tasks
@@ -58,10 +58,10 @@ def _convergence(now: Situation) -> Plan:
             now = now.having(follow(now))
     now = now.having(open_stacks(forget_the_departed(now.record)))
 
-    applies, routes = list(stack_tasks(now)), route_tasks(now.record)
+    applies, routes = list(stack_tasks(now)), route_tasks(now)
     publishers = {entry.provider for entry in now.record.names.values()}
     dns_is_moving = any(task.action == Action.UPDATE_STACK and task.subject in publishers for task in applies)
-    on_nodes = list(NodeTasks(now, traffic_is_moving=bool(routes) or dns_is_moving))
+    on_nodes = list(NodeTasks(now, routes_are_moving(now, routes), dns_is_moving))
     tasks = (*applies, *routes, *on_nodes, *addon_tasks(now, on_nodes))
     return Plan(now.record, tasks, tuple(concerns))
 
@@ -112,7 +112,7 @@ def _destruction(now: Situation) -> Plan:
         for node in now.record.nodes
     )
     now = now.having(forget_the_departed(replace(record, disks=(), names={}, routes={})))
-    return Plan(now.record, (*stack_tasks(now), *NodeTasks(now, traffic_is_moving=False)))
+    return Plan(now.record, (*stack_tasks(now), *NodeTasks(now)))
 
 
 def _given_up(now: Situation, host: str) -> bool:

@@ -18,7 +18,7 @@ class Action(StrEnum):
     INIT = "init"
     JOIN = "join"
     MARK = "mark"  # labels, annotations, taints; lifts our cordon
-    ROUTE = "route"  # subject: a load balancer
+    ROUTE = "route"  # a load-balancer node's ports and targets
     INSTALL = "install"  # subject: an add-on; also upgrades it
     UNINSTALL = "uninstall"  # subject: an add-on
     UPGRADE = "upgrade"

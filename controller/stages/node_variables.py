@@ -9,6 +9,7 @@ from controller.keys import ClusterKeys
 from controller.local import COREDNS_TAG, ETCD_TAG, MIRRORS
 from controller.planning import wiring
 from controller.redaction import conceal, conceal_credentials
+from schemas.addons import presets
 from schemas.record import Node, Record
 from schemas.spec import API_PORT, DATA_DISK_PATH, POD_NETWORK, SERVICE_NETWORK, WIREGUARD_PORT
 
@@ -43,6 +44,8 @@ def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
         "api_servers": [
             {"name": node.name, "address": node.mesh_address} for node in wiring.api_servers(record)
         ],
+        "api_is_balanced": wiring.api_is_balanced(record),
+        "addon_presets": presets(record.spec.addons),
         "data_disk_path": DATA_DISK_PATH,
         "apt_mirror": _url(mirrors.apt),
         "kubernetes_mirror": _url(mirrors.kubernetes),
