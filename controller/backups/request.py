@@ -60,8 +60,16 @@ class RestoreRequest:
             return link.observe(self.record)
 
     @property
-    def healthy(self) -> bool:
-        return self.observed.api_error is None or not quorum.lost(self.observed.members)
+    def sign_of_health(self) -> str:
+        """Why the control plane may need no restore, or ""."""
+        seen, status = self.observed, self._folder.status
+        if seen.api_error is None or not quorum.lost(seen.members):
+            return "still has its quorum"
+        available = status.condition("Available") if status else None
+        # A firewall between this machine and the nodes looks just like their loss.
+        if seen.members is None and available and available.status == "True":
+            return "does not answer this machine, but did answer when a controller last looked"
+        return ""
 
     def save_what_is_left(self) -> Backup | None:
         """A last backup, if any member of etcd still answers: it holds what the restore discards."""

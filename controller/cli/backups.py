@@ -87,9 +87,9 @@ def _ask(request: "RestoreRequest", backup: "Backup", yes: bool, even_if_healthy
     from controller.backups.report import consequences
 
     key = request.record.spec.key
-    if request.healthy and not even_if_healthy:
+    if (sign := request.sign_of_health) and not even_if_healthy:
         raise PermanentError(
-            f"the control plane of {key} still has its quorum, and a restore would discard all that was "
+            f"the control plane of {key} {sign}. A restore would discard all that was "
             f"written since {backup.id}. If that is what you want, add --even-if-healthy."
         )
     typer.echo(consequences(request.record, request.observed, backup, time.time()), err=True)
