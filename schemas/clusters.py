@@ -27,7 +27,7 @@ _RESERVED = {
     IPv4Network("224.0.0.0/3"): "a reserved range",
 }
 _CLOUD_NETWORK = {IPv4Network("10.0.0.0/16"): "the clouds' own network"}
-_LOCAL_NETWORK = {IPv4Network("10.77.0.0/16"): "the local provider's own network"}
+_LOCAL_NETWORK = {IPv4Network("198.18.0.0/22"): "the local provider's own network"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,7 +86,7 @@ CASES = [
     (manifest(network="192.168.2.0/30"), "network", "use a /29"),
     (manifest(network="10.244.1.0/24"), "network", "pod range"),
     (manifest(network="10.100.0.0/24"), "network", "service range"),
-    (manifest(network="10.77.3.0/24"), "network", "local provider's"),
+    (manifest(network="198.18.3.0/24"), "network", "local provider's"),
     (manifest(providers=[provider(kind="aws")], network="10.0.9.0/24"), "network", "clouds' own"),
     (manifest(pools=[pool("control", 3), pool("w", 254)], network="172.16.0.0/16"), "pools", "257 nodes"),
     (
