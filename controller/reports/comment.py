@@ -6,7 +6,7 @@ It must fit a forge's limit. Detail gives way from the bottom up, and what is de
 from collections.abc import Iterator, Sequence
 
 from controller.reports.losses import ORPHANED, Loss, losses
-from controller.reports.markdown import alert, code, folded, table, text
+from controller.reports.markdown import alert, code, folded, some, table, text
 from controller.reports.plan import ClusterPlan, counted, fails
 from controller.reports.plan_details import details
 from schemas.problems import Problem, errors_among
@@ -20,8 +20,9 @@ _BREVITY = (
     (20, 300, False),
     (20, 3, False),
     (10, 5000, True),
-    (10, 300, True),
-    (5, 20, True),
+    (2, 5000, True),
+    (2, 500, True),
+    (2, 50, True),
     (2, 1, True),
 )
 
@@ -63,10 +64,12 @@ def _title(sign: str, commit: str, tally: str) -> str:
 
 
 def _tally(plans: Sequence[ClusterPlan], problems: Sequence[Problem]) -> str:
-    if errors := errors_among(problems):
-        return counted(len(errors), "error")
-    if refused := sum(bool(plan.refusals) for plan in plans):
-        return f"{counted(refused, 'change')} refused"
+    faults = {
+        "error": len(errors_among(problems)),
+        "refused change": sum(bool(plan.refusals) and not plan.wish.rejection for plan in plans),
+    }
+    if fails(plans, problems):
+        return ", ".join(counted(n, noun) for noun, n in faults.items() if n) or "a cluster is rejected"
     changing = sum(bool(plan.steps or (plan.preview and plan.wish.orphaned)) for plan in plans)
     return f"{changing or 'no'} {'clusters change' if changing > 1 else 'cluster changes'}"
 
@@ -86,16 +89,16 @@ def _losses(every: list[Loss], most: int, grouped: bool) -> str:
     if not every:
         return ""
     lines = _grouped(every, most) if grouped else (_loss(loss, most) for loss in every)
-    return alert("CAUTION", ["**This is destructive.**", *(f"- {line}" for line in lines)])
+    return alert("CAUTION", lines)
 
 
 def _loss(loss: Loss, most: int) -> str:
     if loss.fate == ORPHANED:
         return (
-            f"{code(loss.cluster)} is **orphaned**: it keeps running, with no manifest. "
+            f"{code(loss.cluster)} is **orphaned**: it keeps running, with no manifest.<br>"
             f"To destroy it, add `destroy: [{loss.names[0]}]` to `{SETTINGS_FILE}`."
         )
-    names = _some([code(name) for name in loss.names], most)
+    names = some([code(name) for name in loss.names], most)
     if loss.noun == "cluster":
         return f"{code(loss.cluster)} is **{loss.fate}** ({names})"
     return f"{code(loss.cluster)}: **{counted(len(loss.names), loss.noun)} {loss.fate}**: {names}"
@@ -107,11 +110,7 @@ def _grouped(every: list[Loss], most: int) -> Iterator[str]:
         groups.setdefault((loss.noun, loss.fate), []).append(loss)
     for (noun, fate), group in groups.items():
         total = counted(sum(len(loss.names) for loss in group), noun)
-        yield f"**{total} {fate}**: {_some([code(loss.cluster) for loss in group], most)}"
-
-
-def _some(items: list[str], most: int) -> str:
-    return " ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+        yield f"**{total} {fate}**: {some([code(loss.cluster) for loss in group], most)}"
 
 
 def _problems(plans: Sequence[ClusterPlan], problems: Sequence[Problem], most: int) -> Iterator[str]:
@@ -123,13 +122,13 @@ def _problems(plans: Sequence[ClusterPlan], problems: Sequence[Problem], most: i
         for refusal in plan.refusals
         if refusal.partition("\n")[0] not in told
     ]
-    for kind, lead, lines in (
-        ("WARNING", "**Mend this before merging.**", [*map(_problem, errors), *refusals]),
-        ("NOTE", "**Worth a look.**", [_problem(each) for each in problems if each.severity != "error"]),
+    for kind, lines in (
+        ("WARNING", [*map(_problem, errors), *refusals]),
+        ("NOTE", [_problem(each) for each in problems if each.severity != "error"]),
     ):
         if lines:
             rest = [f"and {len(lines) - most} more"] * (len(lines) > most)
-            yield alert(kind, [lead, *(f"- {line}" for line in (*lines[:most], *rest))])
+            yield alert(kind, lines[:most] + rest)
 
 
 def _place(problem: Problem) -> str:

@@ -10,8 +10,8 @@ def text(raw: str, longest: int | None = None) -> str:
     """For running text and table cells. A word joiner after @, # and the like keeps a forge from linking."""
     line = _line(raw, longest)
     line = re.sub(r"[@#]|[:!~&$%^](?=\S)|(?<=www)\.|(?<=\bGH)-", lambda found: found[0] + "\u2060", line)
-    # At the start of a line, more would make a list, a heading or one of GitLab's quick actions.
-    markup = r"[\\`*_\[\]<>|~&$!\u2060]|^[-+=/#]|(?<=\d)[.)](?= |$)"
+    # The start of a line could also make a list, a heading or one of GitLab's quick actions.
+    markup = r"[\\`*\[\]<>|~&$!\u2060]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])|^[-+=/#]|^[0-9](?=[0-9]*[.)] )"
     return re.sub(markup, lambda found: f"&#{ord(found[0])};", line)
 
 
@@ -29,8 +29,12 @@ def folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
-def alert(kind: str, lines: Iterable[str]) -> str:
-    return "\n".join(f"> {line}".rstrip() for line in (f"[!{kind}]", *lines))
+def alert(kind: str, items: Iterable[str]) -> str:
+    return "\n".join([f"> [!{kind}]", *(f"> - {item}" for item in items)])
+
+
+def some(items: Sequence[str], most: int) -> str:
+    return " ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def row(cells: Iterable[str]) -> str:

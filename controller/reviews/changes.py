@@ -8,7 +8,6 @@ from functools import cached_property
 from controller.clients.source import Snapshot
 from controller.reviews.clusters import Clusters
 from controller.reviews.merges import Version
-from controller.wishes import _is_read
 from schemas.problems import Problem
 from schemas.settings import SETTINGS_FILE
 
@@ -17,15 +16,16 @@ def changed_paths(old: Snapshot, new: Snapshot) -> set[str]:
     return {path for path, _ in old.files.items() ^ new.files.items()}
 
 
-def are_read(paths: Iterable[str], folder: str) -> set[str]:
-    """Those of `paths` that the controller reads, when the manifests are in `folder`."""
-    return {path for path in paths if path == SETTINGS_FILE or _is_read(path, folder)}
-
-
 @dataclass(frozen=True)
 class Change:
     old: Version
     new: Version
+
+    def matters(self, conflicts: Iterable[str]) -> bool:
+        """Whether it touches what the controller reads: a manifest, a secret, a chart, the settings."""
+        old, new = self.old.commit.fleet, self.new.commit.fleet
+        read = {SETTINGS_FILE, *old.sources.values(), *old.secrets.values(), *(p.file for p in old.problems)}
+        return old != new or not read.isdisjoint({*self._paths, *conflicts})
 
     def concerned(self, clusters: Clusters) -> list[str]:
         old, new = self.old.commit, self.new.commit

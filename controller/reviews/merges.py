@@ -64,9 +64,9 @@ class Merges(Source):
         tree, *conflicts = filter(None, output.decode(errors="backslashreplace").split("\0"))
         nobody = "Keelwright <> 0 +0000"
         commit = f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n"
-        return self.at(self._cache.store("commit", commit.encode())), conflicts
+        return self.snapshot_of(self._cache.store("commit", commit.encode())), conflicts
 
-    def at(self, revision: str) -> Snapshot:
+    def snapshot_of(self, revision: str) -> Snapshot:
         return self._load(revision)
 
     def holds(self, revision: str) -> bool:

@@ -2,16 +2,20 @@
 
 import logging
 import time
+from pathlib import PurePosixPath
 
 from controller.clients.forges import Check, Forge, Pull
+from controller.clients.source import Snapshot
 from controller.errors import PermanentError, TemporaryError
+from controller.planning.lateness import listing
 from controller.previews import plan_cluster
 from controller.reports.comment import as_markdown, headline, unplanned
 from controller.reports.plan import ClusterPlan, fails
-from controller.reviews.changes import Change, are_read, changed_paths
+from controller.reviews.changes import Change, changed_paths
 from controller.reviews.clusters import Clusters
 from controller.reviews.merges import Merges, Version
 from controller.reviews.notices import OwnCheck, OwnComment
+from schemas.fleet import is_manifest_path
 from schemas.problems import Problem
 from schemas.settings import SETTINGS_FILE
 
@@ -36,18 +40,19 @@ class Proposal:
 
     def merge(self, merges: Merges, base: Version, head: str, grace: float) -> None:
         result, conflicts = merges.merge(base.snapshot.revision, head)
-        folder = base.commit.settings.path
-        paths = are_read(changed_paths(base.snapshot, result), folder)
         change, obstacle = None, ""
-        if clashes := sorted(are_read(conflicts, folder)):
-            obstacle = f"It conflicts with {merges.branch} in {', '.join(clashes[:10])}. Merge or rebase."
-        elif sum(result.files[path].size for path in paths if path in result.files) > MOST_CHANGED_BYTES:
+        if _weight(base, result) > MOST_CHANGED_BYTES:
             obstacle = f"It changes more than {MOST_CHANGED_BYTES >> 20} MiB of manifests. Split it."
-        elif paths:
-            change = Change(base, merges.parse(result))
-        elif self.head in (head, ""):
-            # It may just have been merged, and the forge not say so yet: its plan must not be wiped.
-            self._quiet_until = time.monotonic() + grace
+        elif not (change := Change(base, merges.parse(result))).matters(conflicts):
+            change = None
+            if self.head in (head, ""):
+                # It may just have been merged, and the forge not say so yet: its plan must not be wiped.
+                self._quiet_until = time.monotonic() + grace
+        elif clashes := tuple(filter(is_manifest_path, conflicts)):
+            change, obstacle = (
+                None,
+                f"It conflicts with {merges.branch} in {listing(clashes)}. Merge or rebase.",
+            )
         if head != self._check.commit:
             self._check = OwnCheck(self._forge, head, CHECK, self.pull.branch)
         self.head, self.base, self._change, self._obstacle = head, base.snapshot.revision, change, obstacle
@@ -100,6 +105,17 @@ class Proposal:
             self._check.show(check)
 
 
+def _weight(base: Version, result: Snapshot) -> int:
+    """How many bytes there may be to parse."""
+    paths = changed_paths(base.snapshot, result)
+    folder = "." if SETTINGS_FILE in paths else base.commit.settings.path
+    return sum(
+        result.files[path].size
+        for path in paths & result.files.keys()
+        if is_manifest_path(path) and PurePosixPath(path).is_relative_to(folder)
+    )
+
+
 def _unknown_id(cluster_id: str) -> Problem:
-    mend = "`keelwright status` shows each cluster's id"
+    mend = "copy it from the cluster's status"
     return Problem(SETTINGS_FILE, 0, "destroy", cluster_id, "no cluster has this id", mend, "warning")

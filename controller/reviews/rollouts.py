@@ -97,7 +97,7 @@ class Rollouts:
         return self._forge.merged_by(commit, self._merges.branch)
 
     def _version(self, commit: str | None) -> Version:
-        return self._merges.parse(self._merges.at(commit) if commit else Snapshot("", "", {}))
+        return self._merges.parse(self._merges.snapshot_of(commit) if commit else Snapshot("", "", {}))
 
     def _post(self, rollout: Rollout) -> None:
         progress, commit = rollout.progress, rollout.check.commit

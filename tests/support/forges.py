@@ -254,6 +254,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_PATCH(self):
         self.do_GET()
 
+    def log_message(self, *_):
+        pass
+
     def _serve(self, forge, fields):
         path, _, query = self.path.partition("?")
         query = dict(parse_qsl(query))
