@@ -11,39 +11,15 @@ from pathlib import Path
 import psutil
 from git.repo import Repo
 
+from controller.clients.manifest_files import load_paths
 from controller.clients.tools import tool
 from controller.errors import PermanentError
 from controller.local import BUSYBOX_IMAGE
+from controller.local.images import READY_MADE
 from controller.local.site import Site, prepare, require_support
+from controller.starter import EXAMPLES
 
-VERSION = "1.34.3"
-MANIFEST = f"""\
-apiVersion: claudie.io/v1beta1
-kind: InputManifest
-metadata:
-  name: demo
-spec:
-  providers:
-    - {{name: here, providerType: local}}
-  nodePools:
-    dynamic:
-      - name: control
-        count: 1
-        serverType: 2cpu-4gb
-        image: debian-13
-        providerSpec: {{name: here, region: local}}
-      - name: workers
-        count: 2
-        serverType: 1cpu-2gb
-        image: debian-13
-        providerSpec: {{name: here, region: local}}
-  kubernetes:
-    clusters:
-      - name: demo
-        version: {VERSION}
-        network: 192.168.2.0/24
-        pools: {{control: [control], compute: [workers]}}
-"""
+MANIFEST = EXAMPLES / "local.yaml"
 NEXT = """
 The cluster and the daemon keep running. In a root shell:
 
@@ -88,7 +64,8 @@ class Demo:
         self._say("1. Fetching tools and building the node image (a few minutes, the first time only)")
         kubectl = tool("kubectl", self._cache)
         tool("tofu", self._cache)
-        prepare(self._cache, "debian-13", VERSION)
+        (spec,) = load_paths([MANIFEST])[0].clusters.values()
+        prepare(self._cache, READY_MADE, spec.version)
 
         self._say(f"2. Making a Git repository and starting the daemon, in {self._folder}")
         self._write_env(kubectl)
@@ -100,7 +77,7 @@ class Demo:
             self._push(clone, "README.md", "Manifests go in clusters/.\n", "Start the repository")
             self._start_daemon()
             self._say("3. Pushing clusters/demo.yaml")
-            self._push(clone, "clusters/demo.yaml", MANIFEST, "Add the demo cluster")
+            self._push(clone, "clusters/demo.yaml", MANIFEST.read_text(), "Add the demo cluster")
         self._run(*self._keelwright("wait", "demo"))
 
         self._say("4. Running a pod")
