@@ -152,7 +152,8 @@ def reason(output: str, status: int) -> str:
     for pattern in REASONS:
         if found := re.search(pattern, output, re.MULTILINE):
             return "".join(found.groups())
-    return output.strip().rpartition("\n")[2] or f"the script ended with status {status}"
+    last = output.strip().rpartition("\n")[2] or "no output"
+    return f"ended with status {status}, after: {last}"
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ def test_a_node_of_a_foreign_cluster_is_not_claimed(step):
 
 def test_values_stay_text_in_bash():
     text = "$(exit 3) `false` 'a\"\n*"
-    script = f'one={converge.shell_value(text)} many={converge.shell_value([text, ""])}; printf "%s|" "$one" "${{many[@]}}"'
+    one, many = converge.shell_value(text), converge.shell_value([text, ""])
+    script = f'one={one} many={many}; printf "%s|" "$one" "${{many[@]}}"'
     assert subprocess.check_output(["bash", "-c", script], text=True) == f"{text}|{text}||"
 
 
@@ -57,8 +58,8 @@ def test_values_stay_text_in_bash():
         ),
         ("[certs] ok\nerror execution phase etcd: no quorum\nTo see more", "execution phase etcd: no quorum"),
         ("Err:1 mirror\nE: Failed to fetch x\nE: Unable to locate y", "Failed to fetch x"),
-        ("one\ntwo\n", "two"),
-        ("", "the script ended with status 9"),
+        ("one\ntwo\n", "ended with status 9, after: two"),
+        ("", "ended with status 9, after: no output"),
     ],
 )
 def test_a_failure_is_told_by_its_useful_line(output, reason):
