@@ -110,7 +110,10 @@ def _trouble(status: models.PodStatus) -> str:
         if container.state and (waiting := container.state.waiting):
             return ": ".join(filter(None, (waiting.reason, waiting.message)))
     unready = (each for each in status.conditions or () if each.type == "Ready" and each.status != "True")
-    return next((each.message or "it is not ready" for each in unready), "")
+    return next(
+        (each.message or "it is not ready" for each in unready),
+        "it has not started" * (status.phase == "Pending"),
+    )
 
 
 def _node(node: core_v1.Node) -> LiveNode:

@@ -7,7 +7,7 @@ import logging
 import time
 
 from controller.clients.cluster import ClusterLink
-from controller.diagnosis.collect import collect
+from controller.diagnosis.collect import gather
 from controller.diagnosis.evidence import Evidence, Rank
 from controller.diagnosis.nodes import broken_links, node_findings, node_table
 from controller.diagnosis.shortage import event_table, shortage_findings
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def diagnose(record: Record, status: Status | None, link: ClusterLink) -> Diagnosis:
     """Never raises, and takes ten seconds at most, whatever is down."""
     try:
-        return judge(collect(record, status, link))
+        return judge(gather(record, status, link))
     except Exception as error:
         log.exception("%s: the diagnosis went wrong", record.spec.key)
         verdict = f"No diagnosis, because of a fault in Keelwright: {error!r}."

@@ -24,7 +24,7 @@ MOST_PROBED = 32
 MOST_DIALLED = 12
 
 
-def collect(record: Record, status: Status | None, link: ClusterLink) -> Evidence:
+def gather(record: Record, status: Status | None, link: ClusterLink) -> Evidence:
     now, nodes = time.time(), _worth_probing(record, status)
     probes = {node.name: in_background(_probe, link, record, node, nodes) for node in nodes}
     if not record.founded or record.destroying:

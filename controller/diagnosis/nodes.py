@@ -79,7 +79,7 @@ def _breaks(evidence: Evidence, node: Node, troubled: bool, unreached: tuple[str
     configured = serves or node.phase == Phase.CONFIGURED
     probe = evidence.probes.get(node.name)
     if probe and probe.error and (configured or troubled):
-        yield Break("SSH", f"the machine is off or out of reach ({probe.error})")
+        yield _no_login(evidence, node, probe)
     if probe is None or probe.error or not configured:
         probe = Probe()
     yield from _stopped(probe, "mesh")
@@ -92,6 +92,12 @@ def _breaks(evidence: Evidence, node: Node, troubled: bool, unreached: tuple[str
         if troubled or not restarts:
             yield from _stopped(probe, "kubelet") if serves or probe.logs.get("kubelet") else ()
             yield from _unregistered(evidence, node, probe)
+
+
+def _no_login(evidence: Evidence, node: Node, probe: Probe) -> Break:
+    runs = any(other.reached.get(node.name) for other in evidence.probes.values())
+    what = "the machine runs, since its peers reach it" if runs else "the machine may be off or out of reach"
+    return Break("SSH", f"{probe.error}; {what}")
 
 
 def _stopped(probe: Probe, link: str) -> Iterator[Break]:
@@ -111,7 +117,7 @@ def _no_traffic(probe: Probe, peers: tuple[str, ...]) -> Break:
         f"let UDP port {WIREGUARD_PORT} through between them"
     )
     handshakes = (f"last handshake with {peer}: {age}" for peer, age in ages.items())
-    return Break("mesh", what, (*probe.logs.get("mesh", ())[-4:], *handshakes))
+    return Break("mesh", what, tuple(handshakes))
 
 
 def _unregistered(evidence: Evidence, node: Node, probe: Probe) -> Iterator[Break]:

@@ -20,8 +20,10 @@ _FUNCTIONS = rf"""
 export LC_ALL=C
 tag() {{ awk -v tag="$1" '{{ print "log\t" tag "\t" substr($0, 1, 2000) }}'; }}
 unit() {{
-  printf 'state\t%s\t%s\n' "$1" "$(systemctl is-active "$2")"
-  timeout 2 journalctl --unit "$2" --lines {LOG_LINES} --output cat --no-pager --quiet | tag "$1"
+  state=$(systemctl is-active "$2")
+  printf 'state\t%s\t%s\n' "$1" "$state"
+  [ "$state" != active ] || [ "$1" = kubelet ] || return 0
+  timeout 3 journalctl --unit "$2" --lines {LOG_LINES} --output cat --no-pager --quiet | tag "$1"
 }}
 dial() {{
   ip route get "$2" 2>/dev/null | grep -q ' dev keelwright ' || return 0

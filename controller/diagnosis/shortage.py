@@ -99,6 +99,8 @@ def _on_its_way(board: Board, pod: Pod, slot: Slot) -> Prospect:
         return Prospect(f"pool {pool.name} has yet to grow, which it can up to {pool.max_size} nodes")
     if slot.coming and (missing := _unannounced(board, pod, slot)):
         return Prospect(f"{slot.name} does not offer its {missing}", "install or mend the device plug-in")
+    if slot.coming and slot.node and slot.node.cordoned:
+        return Prospect(f"{slot.name} is cordoned for a moment")
     if slot.coming:
         return Prospect(f"{slot.name} is still joining")
     if slot.name in board.clearing or pod.nominated:
@@ -121,7 +123,10 @@ def _after_rejection(board: Board, pod: Pod) -> Prospect:
     if slot is None or not (lacking := slot.lacks(pod.needs)):
         return Prospect(f"{pod.node} was full, which has passed or does so as its pods terminate")
     cause = f"it was bound to {slot.name}, which is full"
-    if any(other.owner == pod.owner and other.created >= pod.created for other in board.workload.pods):
+    later = (
+        other for other in board.workload.pods if other.owner == pod.owner and other.created >= pod.created
+    )
+    if any(other.node != pod.node or not other.trouble for other in later):
         return Prospect(f"{cause}, and another pod has taken its place")
     mend = "let the scheduler place it (no nodeName), or lower the requests of the pods there"
     return Prospect(cause, mend, lacking[0], (slot.name,))

@@ -1,5 +1,6 @@
 """A model of the scheduler, in which pods can be placed and moved, and nodes added and taken away."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -15,8 +16,11 @@ from schemas.scaling import autoscaled_pools
 from schemas.spec import Marks, Pool
 from schemas.workload import CPU, MEMORY, NODE_NAME, LiveNode, Needs, Pod, Spread, Workload
 
-NOT_READY, UNREACHABLE, CORDON = (
-    f"node.kubernetes.io/{s}" for s in ("not-ready", "unreachable", "unschedulable")
+CORDON = "node.kubernetes.io/unschedulable"
+# Taints that a new node sheds by itself. If they counted, each new node would call for another.
+STARTING = re.compile(
+    r"not-ready$|^node\.kubernetes\.io/(unreachable|network-unavailable)$"
+    r"|^startup-taint\.cluster-autoscaler\.kubernetes\.io/"
 )
 SOON = 60  # seconds within which a terminating pod's room counts as free: no machine comes sooner
 DRAIN_PATIENCE = 120  # after this, the drain for an upgrade may itself be waiting for room
@@ -145,8 +149,9 @@ class Board:
         # A cordon of ours on a node that stays is lifted again.
         returns = node.cordoned and node.phase == Phase.READY
         returns &= self.now.age(f"{Action.DRAIN} {node.name}") < DRAIN_PATIENCE
-        passing = {NOT_READY, UNREACHABLE, *([CORDON] if returns else [])}
-        taints = tuple(taint for taint in live.taints if taint.key not in passing)
+        taints = tuple(
+            t for t in live.taints if not (STARTING.search(t.key) or (returns and t.key == CORDON))
+        )
         allocatable = (
             live.allocatable | capacity.devices(slot.allocatable or {}) | capacity.devices(live.allocatable)
         )
@@ -170,7 +175,7 @@ class Board:
         if kind not in self._marks:
             self._marks[kind] = wiring.marks_for(self._record, node)
         marks = self._marks[kind]
-        size = node.machine and capacity.expected(node.machine, self._record.scaling.capacities)
+        size = node.machine and capacity.expected(self._record, node.machine)
         labels = {"kubernetes.io/os": "linux", HOSTNAME: node.name, NODE_NAME: node.name} | marks.labels
         if size and size.architecture:
             labels[capacity.ARCHITECTURE] = size.architecture

@@ -1,6 +1,7 @@
 """How large a pool's next node will be: as one of its type was seen to be, or as its machineSpec says."""
 
 from controller.planning.situation import Situation
+from schemas.record import Record
 from schemas.scaling import Capacity, autoscaled_pools
 from schemas.spec import Machine
 from schemas.workload import CPU, GPU, MEMORY, PODS, LiveNode, Resources, Workload
@@ -31,15 +32,17 @@ def learn(now: Situation, workload: Workload) -> dict[str, Capacity]:
     return known | {kind: _common(nodes, known.get(kind)) for kind, nodes in samples.items()}
 
 
-def expected(machine: Machine, known: dict[str, Capacity]) -> Capacity | None:
+def expected(record: Record, machine: Machine) -> Capacity | None:
     """Estimates err upwards: the next look adds what is missing, but a surplus is paid for."""
     gpus = {GPU: machine.gpus} if machine.gpus else {}
-    if seen := known.get(type_of(machine)):
+    if seen := record.scaling.capacities.get(type_of(machine)):
         return Capacity(gpus | seen.allocatable, seen.architecture)
     if not (machine.cpus and machine.memory_gb):
         return None
+    # Oracle counts cores, and Kubernetes their threads.
+    cpus = machine.cpus * (2 if record.stacks[machine.provider].provider.type == "oci" else 1)
     memory = (machine.memory_gb << 30) - KUBELET_RESERVE
-    return Capacity({CPU: machine.cpus * 1000, MEMORY: memory, PODS: KUBELET_PODS, STORAGE: UNLIMITED} | gpus)
+    return Capacity({CPU: cpus * 1000, MEMORY: memory, PODS: KUBELET_PODS, STORAGE: UNLIMITED} | gpus)
 
 
 def devices(allocatable: Resources) -> Resources:

@@ -71,6 +71,9 @@ class Prospects:
         if not large:
             return self._unwelcome(needs) or _too_large(needs, [*slots, *blanks])
         allows = self._board.test_for(needs)
+        for slot in filter(allows, slots):
+            if slot.lacks(needs) and self._is_clearing(slot, needs):
+                return Prospect(f"pods on {slot.name} are still terminating")
         for slot in blanks:
             if slot in large and allows(slot) and not slot.taken_port(needs):
                 return self._pool_cannot_grow(self._pools[slot.pool], needs, [s for s in large if s in slots])
@@ -78,6 +81,14 @@ class Prospects:
             return self._crowded(needs, allowed)
         mend = "relax those rules, or add nodes where they allow the pod"
         return Prospect("its affinity, anti-affinity, spread or host ports rule out every node", mend)
+
+    def _is_clearing(self, slot: Slot, needs: Needs) -> bool:
+        """Pods within their grace period hold all that is lacking."""
+        freed: Counter[str] = Counter()
+        for pod in slot.pods.values():
+            if pod.ends_at and pod.ends_at > self._board.now.now:
+                freed.update(dict(pod.needs.requests))
+        return all(amount <= slot.free(name) + freed[name] for name, amount in needs.requests)
 
     def _pool_cannot_grow(self, pool: Pool, needs: Needs, slots: list[Slot]) -> Prospect:
         now = self._board.now
@@ -94,7 +105,7 @@ class Prospects:
         pools = [self._pools[slot.pool] for slot in slots if slot.pool in self._pools]
         grow = "add a pool"
         if pool := next((pool for pool in pools if pool.machine and pool.min_size == pool.max_size), None):
-            grow = f"raise the count of pool {pool.name} or give it an autoscaler"
+            grow = f"raise the count of pool {pool.name}"
         if not any(slot.lacks(needs) for slot in slots) and (port := slots[0].taken_port(needs)):
             return Prospect(f"its host port {port.number} is taken on every node that suits it", grow)
         crowded = Prospect(

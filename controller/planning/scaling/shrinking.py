@@ -95,7 +95,7 @@ def _unneeded(board: Board, wanted: set[str]) -> Iterator[tuple[Node, bool]]:
     now, known = board.now, board.now.record.scaling.unneeded
     spare = _spare(now)
     for slot in board.slots.values():
-        if slot.node and slot.node.leaving and slot.node.name in now.record.scaling.removing:
+        if slot.node and _is_draining(slot.node):
             _vacate(board, slot)
     candidates = [
         (slot, slot.node, not _movable(slot) and slot.name not in board.clearing)
