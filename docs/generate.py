@@ -75,8 +75,9 @@ def _kind(field: Schema, definitions: Schema) -> tuple[str, Schema | None, str]:
     if "items" in field:
         kind, nested, step = _kind(field["items"], definitions)
         return f"list of {kind}", nested, f"[]{step}"
-    if isinstance(values := field.get("additionalProperties"), dict) and "$ref" in values:
-        return "map of fields", _kind(values, definitions)[1], ".NAME"
+    if isinstance(values := field.get("additionalProperties"), dict):
+        kind, nested, step = _kind(values, definitions)
+        return f"map of {kind}", nested, f".NAME{step}"
     if "anyOf" in field:
         return ", ".join(_kind(each, definitions)[0] for each in field["anyOf"]), None, ""
     if choices := field.get("enum") or ([field["const"]] if "const" in field else []):
@@ -84,7 +85,8 @@ def _kind(field: Schema, definitions: Schema) -> tuple[str, Schema | None, str]:
     bounds = [
         f"{word} {field[key]}" for key, word in (("minimum", "from"), ("maximum", "to")) if key in field
     ]
-    return " ".join([TYPES.get(field.get("type", ""), field.get("type", "any")), *bounds]), None, ""
+    name: str = field.get("type", "any")
+    return " ".join([TYPES.get(name, name), *bounds]), None, ""
 
 
 def _default(field: Schema, nested: Schema | None) -> str:
