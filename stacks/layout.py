@@ -7,6 +7,7 @@ from functools import cached_property
 from ipaddress import IPv4Network, ip_network
 from typing import Literal
 
+from schemas.loopback import openings
 from schemas.record import Record
 from schemas.spec import API_PORT, WIREGUARD_PORT, Machine
 
@@ -89,6 +90,12 @@ class Layout:
             if published.provider == provider and published.addresses
             for host in published.hostnames
         ]
+        self.openings = [
+            opening
+            for balancer, published in sorted(record.names.items())
+            if published.provider == provider
+            for opening in openings(record, balancer)
+        ]
 
     @cached_property
     def network(self) -> IPv4Network:
@@ -118,7 +125,7 @@ class Layout:
         api = _ipv4(spec.access.api)
         rules = {Rule("tcp", 22, _ipv4(spec.access.ssh)), Rule("udp", WIREGUARD_PORT)}
         listeners = [(balancer.name, each) for balancer in spec.balancers for each in balancer.listeners]
-        if group == "control" and all(each.target_port != API_PORT for _, each in listeners):
+        if group == "control" and not self._record.api_is_balanced:
             rules.add(Rule("tcp", API_PORT, api))
         rules.update(
             Rule(each.protocol, each.port, api if each.target_port == API_PORT else ANYWHERE)

@@ -1,5 +1,6 @@
 """Hosts on the controller's own machine. `terraform_data` needs no plugin; its provisioners do the work."""
 
+from dataclasses import asdict
 from typing import Any
 
 from stacks.blueprint import HOST_KEY, LOGIN_KEY, Blueprint, Cloud, Resource, frozen
@@ -36,9 +37,24 @@ def draw(stack: Blueprint, layout: Layout) -> None:
                 "data_disk": bool(machine.disk_gb),
             }
             stack.add(Resource(KIND, "machine", seat.node, {"input": wanted}))
-    for name in layout.names:
-        record = {"name": full_name(name.host, name.zone), "addresses": name.addresses}
-        stack.add(Resource(KIND, "dns", name.key, {"input": record}))
+    _publish(stack, layout)
+
+
+def _publish(stack: Blueprint, layout: Layout) -> None:
+    """Each change writes over the last, with no gap. Only the end of `dns-owner` removes the names."""
+    nothing = {"cluster": layout.cluster, "names": {}, "openings": []}
+    stack.standing[KIND, "dns-owner"] = {"provisioner": [_run("publish", nothing, when="destroy")]}
+    stack.standing[KIND, "dns"] = {
+        "depends_on": [f"{KIND}.dns-owner"],
+        "provisioner": [_run("publish", Expr("self.triggers_replace"))],
+    }
+    if layout.names:
+        zone = nothing | {
+            "names": {full_name(name.host, name.zone): name.addresses for name in layout.names},
+            "openings": list(map(asdict, layout.openings)),
+        }
+        stack.add(Resource(KIND, "dns-owner", "zone", {}))
+        stack.add(Resource(KIND, "dns", "zone", {"triggers_replace": zone}))
 
 
 def _run(command: str, spec: Any, when: str = "create", **variables: Expr) -> dict[str, Any]:

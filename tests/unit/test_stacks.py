@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import stacks
 from controller.clients.tofu import base_environment
-from schemas.record import KeptDisk, Published
+from schemas.record import KeptDisk, Phase, Published
 from schemas.spec import Access, Balancer, Dns, Listener
 from stacks.blueprint import node_of, nodes_of, part_of
 from stacks.layout import Layout, Rule, slug
@@ -115,7 +115,10 @@ def test_the_firewall_opens_only_what_each_role_needs():
 
 def test_an_api_balancer_takes_over_the_api_port_and_its_ranges():
     api = Balancer("api", (Listener("api", "tcp", 6443, 6443, ()),), Dns("aws", "example.test"))
-    layout = Layout(record("aws", balancers=(api,), access=Access(api=("198.51.100.7/24",))), "aws")
+    edge = node("edge-a", "aws", 0, "loadbalancer", "api")
+    coming = record("aws", edge, balancers=(api,), access=Access(api=("198.51.100.7/24",)))
+    assert Rule("tcp", 6443, ("198.51.100.0/24",)) in Layout(coming, "aws").rules("control")
+    layout = Layout(coming.with_nodes([replace(edge, phase=Phase.READY)]), "aws")
     assert set(layout.rules("control")) == {SSH, WIREGUARD}
     assert set(layout.rules("lb-api")) == {SSH, WIREGUARD, Rule("tcp", 6443, ("198.51.100.0/24",))}
 
