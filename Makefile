@@ -2,7 +2,7 @@ BIN := .venv/bin
 # Local nodes need root, and so do the tests that build them.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
-	apt-utils gpg gpg-agent buildah
+	apt-utils gpg gpg-agent buildah systemd
 
 .PHONY: demo demo-remove test bench check lint packages reference
 

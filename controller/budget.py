@@ -14,7 +14,7 @@ MIB = 1 << 20
 SLOTS_PER_CPU = 4  # tools mostly wait, for a cloud or a node
 MEMORY_SHARE = 0.75
 PLACE_KEPT = 5  # seconds that a cluster stays in line without asking again
-API_ONLY = {Action.CONTACT, Action.MARK, Action.DRAIN, Action.WITHDRAW}
+API_ONLY = {Action.CONTACT, Action.MARK, Action.DRAIN, Action.WITHDRAW, Action.INSTALL, Action.UNINSTALL}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from controller.alerts import Notifier
 from controller.attempts import clear_dead_scratch
 from controller.clients.lease import RENEW_EVERY
+from controller.clients.state_view import BRANCH
 from controller.config import Config
 from controller.deadlines import DeadlineWatcher
 from controller.errors import PermanentError, TemporaryError
@@ -40,7 +41,7 @@ class Daemon:
         self.poller = Poller(self.services)
         self._last_poll = time.monotonic()
         self._stopping = False
-        self._watch = FolderWatch()
+        self._watch = FolderWatch(BRANCH)  # our own pushes are no news
         self._notifier = Notifier(config, self.services.state)
         self._watcher = DeadlineWatcher(self.poller, self._notifier)
         self._listener = Listener(config.listen, self._routes()) if config.listen else None

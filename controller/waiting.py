@@ -1,12 +1,17 @@
 """Judges a cluster for `keelwright wait`, always against the newest commit of the manifests' branch."""
 
+import threading
+
 from controller.clients.source import Source
 from controller.clients.state_branch import StateBranch
 from controller.config import Config
 from controller.errors import TemporaryError
 from controller.fleet_view import FleetView
 from controller.redaction import redact
+from controller.watching import FolderWatch
 from schemas.status import Status
+
+POLL_INTERVAL = 2
 
 
 class Waiter:
@@ -16,7 +21,14 @@ class Waiter:
         self._cluster = cluster
         self._was_destroying = False
         self.status: Status | None = None  # the last one seen that speaks of the newest commit
-        self.pause = 0.25 if self._source.watch_paths() else 2
+        self._news = threading.Event()
+        watch = FolderWatch()
+        for folder in self._source.watch_paths():
+            watch.add(folder, self._news.set)
+
+    def pause(self, longest: float) -> None:
+        self._news.wait(min(longest, POLL_INTERVAL))
+        self._news.clear()
 
     def look(self) -> tuple[int | None, str]:
         """The exit code, if it is decided, and what to say."""

@@ -13,19 +13,21 @@ CHANGES = {"created", "deleted", "modified", "moved"}
 
 
 class _OnChange(FileSystemEventHandler):
-    def __init__(self, folder: Path, react: Callable[[], None]) -> None:
-        self._own_branch = str(folder / "keelwright" / "state")
+    def __init__(self, ignored: tuple[str, ...], react: Callable[[], None]) -> None:
+        self._ignored = (".lock", *ignored)
         self._react = react
 
     def on_any_event(self, event: FileSystemEvent) -> None:
         path = str(event.dest_path or event.src_path)
         noise = event.is_directory and event.event_type == "modified"
-        if event.event_type in CHANGES and not (noise or path.endswith(".lock") or path == self._own_branch):
+        if event.event_type in CHANGES and not (noise or path.endswith(self._ignored)):
             self._react()
 
 
 class FolderWatch:
-    def __init__(self) -> None:
+    def __init__(self, *ignored: str) -> None:
+        """`ignored` are ends of paths."""
+        self._ignored = ignored
         self._observer = Observer()
         self._observer.daemon = True
         self._watched: set[Path] = set()
@@ -38,7 +40,7 @@ class FolderWatch:
         try:
             if not self._observer.is_alive():
                 self._observer.start()
-            self._observer.schedule(_OnChange(folder, react), str(folder), recursive=True)
+            self._observer.schedule(_OnChange(self._ignored, react), str(folder), recursive=True)
         except OSError as error:
             log.warning("cannot watch %s, so changes wait for the next poll: %s", folder, error)
 

@@ -10,6 +10,7 @@ class SeenNode:
     ready: bool
     version: str  # the kubelet's, without the "v"
     local_volumes: tuple[str, ...] = ()  # claims (`namespace/name`) bound to volumes on this node alone
+    volumes_due: bool = False  # its free volumes run low, or released ones wait to be wiped
 
 
 @dataclass(frozen=True)

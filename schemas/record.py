@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from schemas.addons import Installed
 from schemas.scaling import Scaling
-from schemas.spec import ClusterSpec, Machine, Provider, Role, Stage, StaticHost, pool_key
+from schemas.spec import API_PORT, ClusterSpec, Machine, Provider, Role, Stage, StaticHost, pool_key
 
 
 class Phase(StrEnum):
@@ -147,6 +147,12 @@ class Record:
     repairs: tuple[tuple[str, float], ...] = ()  # pool and time, within the last hour
     clocks: dict[str, Clock] = field(default_factory=dict)  # by task or concern
     owner: str | None = None  # the controller with work in flight
+
+    @property
+    def api_is_balanced(self) -> bool:
+        """A load balancer serves the API, so the control nodes need not."""
+        carriers = {b.name for b in self.spec.balancers for e in b.listeners if e.target_port == API_PORT}
+        return bool(carriers) and any(n.balancer in carriers and n.phase == Phase.READY for n in self.nodes)
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)

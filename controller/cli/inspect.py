@@ -86,7 +86,7 @@ def wait(
                 break
             if news != said and not (on_terminal and waiter.status):
                 print(said := news, file=sys.stderr)
-            time.sleep(min(left, waiter.pause))
+            waiter.pause(left)
     typer.echo(news if code is not None else f"not Ready after {timeout}: {news}", err=code != 0)
     raise typer.Exit(2 if code is None else code)
 

@@ -2,7 +2,20 @@
 
 import typer
 
-from controller.cli import backups, demo, init, inspect, plan, rekey, run, schema, ssh, validate
+from controller.cli import (
+    backups,
+    demo,
+    diagnose,
+    doctor,
+    init,
+    inspect,
+    plan,
+    rekey,
+    run,
+    schema,
+    ssh,
+    validate,
+)
 from controller.cli.settings import command
 
 app = typer.Typer(
@@ -24,9 +37,11 @@ for function in (
     inspect.wait,
     inspect.kubeconfig,
     inspect.logs,
+    diagnose.diagnose,
     ssh.ssh,
     backups.backups,
     backups.restore,
+    doctor.doctor,
     rekey.rekey,
     schema.schema,
     demo.demo,

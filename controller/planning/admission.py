@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from controller.planning.addons import against_removing
 from controller.planning.situation import Concern, Wish
 from schemas.record import Record
 from schemas.spec import ClusterSpec, version_numbers
@@ -18,6 +19,7 @@ def admit(wish: Wish, record: Record, now: float) -> tuple[Record, list[Concern]
         return record, []
     downgrade = _downgrade(wish.spec, record)
     refusals = [downgrade, _skip(wish.spec, record), _network(wish.spec, record), _retyped(wish.spec, record)]
+    refusals.append(against_removing(wish.spec, record, wish.addons_in_doubt))
     if any(refusals):
         concern = Concern("manifest", "ChangeRefused", " ".join(filter(None, refusals)), 0, stalls=True)
         return replace(record, upgrade_halted=bool(downgrade) and _upgrading(record)), [concern]

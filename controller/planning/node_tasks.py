@@ -71,7 +71,8 @@ class NodeTasks:
         if not record.founded:
             founds = node.name == record.founder and (begun or (prepared and node.mesh == self._mesh))
             # Two control planes with the same keys must never run side by side.
-            alone = not record.restoring or not any(n.leaving and n.role == "control" for n in record.nodes)
+            old = {n.name for n in record.nodes if n.leaving and n.role == "control"}
+            alone = not record.restoring or old <= set(record.spec.policy.force_remove)
             return Task(action, node.name, control_plane=True, why=node.why) if founds and alone else None
         if control and node is not self._next_control_node:
             return None
@@ -122,13 +123,15 @@ class NodeTasks:
         )
 
     def _mark(self, node: Node) -> Task | None:
-        kind = (node.pool_key, node.machine)
+        kind, seen = (node.pool_key, node.machine), self._now.observed.nodes.get(node.name)
         if kind not in self._marks:
             self._marks[kind] = wiring.marks_digest(wiring.marks_for(self._record, node))
         if node.cordoned:
             why = "it takes pods again"
         elif node.marks != self._marks[kind] and node.pool_key in self._record.sizes:
             why = "labels, annotations or taints change" if node.marks else node.why
+        elif seen and seen.ready and seen.volumes_due and node.pool_key in self._record.sizes:
+            why = "its volumes are restocked"
         else:
             return None
         return Task(Action.MARK, node.name, self._marks[kind], why=why, waits_for=self._api_obstacle)

@@ -20,6 +20,7 @@ class Wish:
     origin: Origin = field(default_factory=Origin)
     rejection: str = ""
     destroy: bool = False
+    addons_in_doubt: str = ""  # why an add-on that the spec no longer lists may still be wanted
 
     @property
     def orphaned(self) -> bool:
@@ -28,7 +29,7 @@ class Wish:
     @cached_property
     def digest(self) -> str:
         """Equal for commits that ask the same of the cluster. It decides no work."""
-        return digest(self.spec, self.rejection, self.destroy)
+        return digest(self.spec, self.rejection, self.destroy, self.addons_in_doubt)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from controller.planning.situation import Situation
 from controller.planning.tasks import Action, Task
 from controller.planning.wiring import digest
 from schemas.record import KeptDisk, Node, Phase, Record, Stack
-from schemas.spec import API_PORT
 
 
 def open_stacks(record: Record) -> Record:
@@ -86,7 +85,7 @@ def _shared_digest(record: Record, provider: str) -> str:
     return digest(
         spec.access.ssh,
         spec.access.api,
-        any(listener.target_port == API_PORT for _, listener in listeners),
+        record.api_is_balanced,
         [(name, listener.protocol, listener.port) for name, listener in listeners if name in hosted],
         [
             (entry.zone, entry.hostnames, entry.addresses)

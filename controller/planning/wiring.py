@@ -6,7 +6,7 @@ import re
 
 from schemas.addons import presets
 from schemas.record import Node, Phase, Record
-from schemas.spec import API_PORT, Marks, Pool, Taint
+from schemas.spec import Marks, Pool, Taint
 
 CONTROL_TAINT = Taint("node-role.kubernetes.io/control-plane", "NoSchedule")
 LONGHORN_TAGS = "node.longhorn.io/default-node-tags"
@@ -34,16 +34,10 @@ def api_servers(record: Record) -> list[Node]:
     ]
 
 
-def api_is_balanced(record: Record) -> bool:
-    """A load balancer serves the API, so the control nodes need not."""
-    carriers = {b.name for b in record.spec.balancers if any(e.target_port == API_PORT for e in b.listeners)}
-    return bool(carriers) and any(n.balancer in carriers and n.phase == Phase.READY for n in record.nodes)
-
-
 def mesh_digest(record: Record) -> str:
     """In two parts, since a join need only wait for the first: the peers, and the API servers."""
     members = digest([(node.name, node.endpoint and node.endpoint.address) for node in peers(record)])
-    return f"{members}-{digest([node.name for node in api_servers(record)], api_is_balanced(record))}"
+    return f"{members}-{digest([node.name for node in api_servers(record)], record.api_is_balanced)}"
 
 
 def same_peers(mesh: str, other: str) -> bool:

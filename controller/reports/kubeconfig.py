@@ -51,7 +51,7 @@ def _doubts(node: Node) -> tuple[bool, ...]:
 
 
 def _balanced(record: Record) -> dict[str, str]:
-    for balancer in record.spec.balancers if wiring.api_is_balanced(record) else ():
+    for balancer in record.spec.balancers if record.api_is_balanced else ():
         published = record.names.get(balancer.name)
         if published and any(listener.target_port == API_PORT for listener in balancer.listeners):
             # Only its own nodes resolve the local provider's zone.

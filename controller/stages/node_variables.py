@@ -8,6 +8,7 @@ from controller.errors import PermanentError
 from controller.keys import ClusterKeys
 from controller.local import COREDNS_TAG, ETCD_TAG, MIRRORS
 from controller.planning import wiring
+from controller.planning.offline import is_local
 from controller.redaction import conceal, conceal_credentials
 from schemas.addons import presets
 from schemas.record import Node, Record
@@ -15,14 +16,6 @@ from schemas.spec import API_PORT, DATA_DISK_PATH, POD_NETWORK, SERVICE_NETWORK,
 
 _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 _URL_SIGNS = "%/:@[]?&=+,*"
-
-
-def is_local(record: Record) -> bool:
-    """Whether the nodes are the local provider's containers. They reach no other host, so all are or none."""
-    return record.spec.mirrors == MIRRORS or any(
-        node.machine and record.stacks[node.machine.provider].provider.type == "local"
-        for node in record.nodes
-    )
 
 
 def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
@@ -44,7 +37,7 @@ def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
         "api_servers": [
             {"name": node.name, "address": node.mesh_address} for node in wiring.api_servers(record)
         ],
-        "api_is_balanced": wiring.api_is_balanced(record),
+        "api_is_balanced": record.api_is_balanced,
         "addon_presets": presets(record.spec.addons),
         "data_disk_path": DATA_DISK_PATH,
         "apt_mirror": _url(mirrors.apt),

@@ -10,13 +10,17 @@ from schemas.record import Node
 
 
 def on_each_node(job: Job, work: Callable[[Job, Node], Done], at_once: int | None = None) -> None:
+    on_each_task(job, lambda task: work(job, job.record.node(task.subject)), at_once)
+
+
+def on_each_task(job: Job, work: Callable[[Task], Done], at_once: int | None = None) -> None:
     """Finishes each task as its `work` ends. A cancellation is raised once all have stopped."""
 
     def attempt(task: Task) -> None:
         job.leash.check()
         outcome: Outcome
         try:
-            outcome = work(job, job.record.node(task.subject))
+            outcome = work(task)
         except (TemporaryError, PermanentError) as error:
             outcome = Failed(str(error), permanent=isinstance(error, PermanentError))
         job.report.finish(task, outcome)

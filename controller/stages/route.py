@@ -3,10 +3,10 @@
 from controller.clients.balancer_probe import HEALTH_PORT
 from controller.errors import PermanentError, TemporaryError
 from controller.planning import routing
+from controller.planning.offline import is_local
 from controller.planning.tasks import Done
 from controller.stages import plays
 from controller.stages.job import Job
-from controller.stages.node_variables import is_local
 from controller.stages.parallel import on_each_node
 from schemas.loopback import LOCAL_TTL
 from schemas.record import Node

@@ -1,10 +1,10 @@
 """The upgrade stage: a drained node to the next Kubernetes version, or a control node to new certificates."""
 
 from controller.local.images import READY_MADE, prepare
+from controller.planning.offline import is_local
 from controller.planning.tasks import Action
 from controller.stages import plays
 from controller.stages.job import Job
-from controller.stages.node_variables import is_local
 from schemas.record import Node
 
 
