@@ -35,10 +35,8 @@ def consequences(record: Record, observed: Observed, backup: Backup, now: float)
     if machines := ", ".join(node.name for node in controls if node.machine):
         lines.append(f"- These control nodes are destroyed and replaced: {machines}.")
     if hosts := ", ".join(node.name for node in controls if node.host):
-        lines.append(
-            f"- These static hosts are reset, and their copy of etcd is erased: {hosts}. "
-            "For one that is gone, annotate the manifest with keelwright/force-remove."
-        )
+        lines.append(f"- These static hosts are reset, and their copy of etcd is erased: {hosts}.")
+    lines.append("- If one cannot be removed, the restore waits until keelwright/force-remove names it.")
     if backup.version != record.spec.version:
         lines.append(f"- The backup is of Kubernetes {backup.version}; it will run on {record.spec.version}.")
     lines.append("- Workers and their disks stay. They stop the pods that the backup does not know.")

@@ -10,7 +10,7 @@ def begin_restore(record: Record, snapshot_id: str) -> Record:
     """Every control node goes, also those of an earlier restore: their etcd may hold other data."""
     why = f"restore of backup {snapshot_id}"
     nodes = (_retired(node, why) if node.role == "control" else _unmarked(node) for node in record.nodes)
-    return replace(record, nodes=tuple(nodes), founded=False, founder=None, restoring=snapshot_id, addons={})
+    return replace(record, nodes=tuple(nodes), founded=False, founder=None, restoring=snapshot_id)
 
 
 def against_version(taken_on: str, running: str) -> str:

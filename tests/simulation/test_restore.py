@@ -20,7 +20,7 @@ class RestoringWorld(World):
     def __init__(self):
         super().__init__()
         self.backups = {}
-        self.restored_from = None
+        self.restored_from = self.provider_down = None
 
     def stage(self, tasks, record):
         assert not (record.restoring and tasks[0].action in NEED_THE_API), "there is no API yet"
@@ -30,7 +30,7 @@ class RestoringWorld(World):
         if not record.restoring:
             return (yield from super()._init(record, node, task))
         yield EFFECT
-        rivals = [name for name, host in self.hosts.items() if host.role == "control" and host.kubelet]
+        rivals = [name for name, host in self.hosts.items() if host.role == "control" and self.running(name)]
         assert set(rivals) <= {node.name}, "two control planes run side by side"
         if not rivals:
             self.etcd, self.version = {node.name: True}, node.version
@@ -44,6 +44,9 @@ class RestoringWorld(World):
         for name in filter(self.running, staying):
             self.nodes.setdefault(name, NodeObject("")).version = self.hosts[name].version
         yield EFFECT
+
+    def _delete(self, record, task):
+        return Failed("no answer") if task.provider == self.provider_down else super()._delete(record, task)
 
     def _upgrade(self, record, node, task):
         yield from super()._upgrade(record, node, task)
@@ -173,4 +176,23 @@ def test_a_static_host_that_cannot_be_reset_holds_the_restore_until_it_is_given_
 
     rest = cluster(static_pool("control", "control", "192.0.2.2"), pool("workers", "compute", 1))
     simulation.push(with_policy(rest, force_remove=(silent,)))
+    simulation.assert_restored()
+
+
+def test_a_control_plane_moves_off_a_provider_that_is_down():
+    workers = pool("workers", "compute", 1, provider="two")
+    simulation = Restores(cluster(pool("control", "control", 1), workers))
+    (old,), world = simulation.names("control"), simulation.world
+    world.provider_down, world.hosts[old].up = "one", False
+    moved = cluster(pool("control", "control", 1, provider="two"), workers)
+    simulation.push(moved)
+    simulation.restore()
+    simulation.run(100)
+    assert world.restored_from is None
+
+    simulation.push(with_policy(moved, force_remove=(old,)))
+    simulation.run(100)
+    assert simulation.record.founded and all(map(world.ready, simulation.names("compute")))
+    assert old in simulation.names("control"), "its machine is not forgotten"
+    world.provider_down = None
     simulation.assert_restored()
