@@ -6,10 +6,11 @@ clusters need not agree among themselves, and a number clear of those that serve
 
 import hashlib
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Network
 
-from schemas.record import Record
+from schemas.record import Published, Record
 
+LOCAL_NETWORK = IPv4Network("198.18.0.0/22")
 LOCAL_TTL = 5  # seconds, of the local provider's DNS answers
 _FIRST_ADDRESS, _ADDRESSES = IPv4Address("127.1.0.0"), 254 << 16
 _FIRST_PORT, _PORTS = 20000, 10000
@@ -24,11 +25,18 @@ class Opening:
     loopback_port: int
 
 
+def is_local_zone(record: Record, published: Published) -> bool:
+    """Then only the local provider's own hosts resolve the names."""
+    return any(each.name == published.provider and each.type == "local" for each in record.spec.providers)
+
+
 def openings(record: Record, balancer: str) -> list[Opening]:
-    """None unless a local provider holds the load balancer's name."""
+    """None unless a local provider holds the load balancer's name, and can reach its nodes."""
     published = record.names.get(balancer)
-    local = {provider.name for provider in record.spec.providers if provider.type == "local"}
-    if not published or not published.addresses or published.provider not in local:
+    if not (published and published.addresses and is_local_zone(record, published)):
+        return []
+    hosts = (node.host for node in record.nodes if node.host and node.balancer == balancer)
+    if any(IPv4Address(host.endpoint) not in LOCAL_NETWORK for host in hosts):
         return []
     return [
         Opening(

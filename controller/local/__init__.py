@@ -1,12 +1,11 @@
 """The host side of the local provider: real Linux hosts on this machine."""
 
-from ipaddress import IPv4Network
-
+from schemas.loopback import LOCAL_NETWORK
 from schemas.spec import Mirrors
 
 # Every site has the same addresses, in a namespace of its own. The range is set aside for test networks,
 # so it is clear of the private ranges that manifests choose. A bridge has at most 1,023 ports.
-NETWORK = IPv4Network("198.18.0.0/22")
+NETWORK = LOCAL_NETWORK
 GATEWAY = NETWORK[1]
 MIRRORS = Mirrors(
     apt=f"http://{GATEWAY}/debian", kubernetes=f"http://{GATEWAY}/kubernetes", images=f"http://{GATEWAY}"

@@ -8,7 +8,7 @@ import yaml
 from controller.errors import PermanentError
 from controller.keys import ClusterKeys, client_certificate
 from controller.planning import wiring
-from schemas.loopback import openings
+from schemas.loopback import is_local_zone, openings
 from schemas.record import Node, Phase, Record
 from schemas.spec import API_PORT, version_numbers
 
@@ -53,13 +53,15 @@ def _doubts(node: Node) -> tuple[bool, ...]:
 def _balanced(record: Record) -> dict[str, str]:
     for balancer in record.spec.balancers if record.api_is_balanced else ():
         published = record.names.get(balancer.name)
-        if published and any(listener.target_port == API_PORT for listener in balancer.listeners):
-            # Only its own nodes resolve the local provider's zone.
-            for each in openings(record, balancer.name):
-                if each.port == API_PORT:
-                    return {balancer.name: f"{each.loopback_address}:{each.loopback_port}"}
+        if not published or all(listener.target_port != API_PORT for listener in balancer.listeners):
+            continue
+        if not is_local_zone(record, published):
             host = published.hostnames[0].replace("*", "api")
             return {balancer.name: f"{host}.{published.zone}:{API_PORT}"}
+        for each in openings(record, balancer.name):
+            if each.port == API_PORT:
+                return {balancer.name: f"{each.loopback_address}:{each.loopback_port}"}
+        return {address: f"{address}:{API_PORT}" for address in published.addresses}
     return {}
 
 

@@ -14,7 +14,7 @@ from schemas.loopback import openings
 from schemas.observed import Member, Observed, SeenNode
 from schemas.record import Clock, Phase
 from schemas.spec import Balancer, Dns, Listener, Provider
-from tests.support.specs import NOW, built, cluster, pool, wish
+from tests.support.specs import NOW, built, cluster, pool, static_pool, wish
 
 API = Listener("api", "tcp", 6443, 6443, (("control", "control"),), proxy_protocol=False)
 DNS = Dns("one", "example.test")
@@ -168,3 +168,13 @@ def test_a_local_load_balancer_is_reached_on_loopback_at_a_place_that_outlasts_i
     web, api = openings(result.after, "lb")
     assert api.loopback_address.startswith("127.") and web.loopback_port == 20080
     assert servers(result.before) == servers(result.after) == [f"https://{api.loopback_address}:26443"]
+
+
+def test_own_servers_with_a_zone_that_nobody_resolves_are_reached_by_address():
+    edge = replace(static_pool("edge", "loadbalancer", "192.0.2.2"), balancer="lb")
+    spec = cluster(
+        static_pool("control", "control", "192.0.2.1"), edge, balancers=(Balancer("lb", (API,), DNS),)
+    )
+    record = built(replace(spec, providers=(Provider("one", "local"),)))
+    assert not openings(record, "lb")
+    assert servers(record) == [f"https://{nodes(record, 'edge')[0].endpoint.address}:6443"]
