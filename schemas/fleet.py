@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from schemas.addon_settings import ChartFinder, ClusterAddons
 from schemas.clusters import Mention, ParsedManifest, parse_manifest
 from schemas.documents import Document, field_name, read_documents
 from schemas.kinds import guess_cluster_keys, is_torn_off, kind_of, with_list_items
-from schemas.problems import Problem, errors_among
+from schemas.problems import Problem, errors_among, suggest
 from schemas.references import CLUSTERS, PROVIDERS
 from schemas.secret_files import check_findable, check_secret, is_encrypted, secret_ref
 from schemas.settings import Settings
@@ -35,10 +36,16 @@ class Fleet:
     rejected: dict[str, tuple[Problem, ...]] = field(default_factory=dict)  # the errors that stop each
     secrets: dict[SecretRef, str] = field(default_factory=dict)  # the SOPS file of each
     problems: tuple[Problem, ...] = ()
+    addons_in_doubt: str = ""  # why an add-on that a cluster no longer lists may still be wanted
 
     @property
     def errors(self) -> tuple[Problem, ...]:
         return errors_among(self.problems)
+
+
+def has_local_nodes(spec: ClusterSpec) -> bool:
+    local = {provider.name for provider in spec.providers if provider.type == "local"}
+    return any(pool.machine and pool.machine.provider in local for pool in spec.pools)
 
 
 def is_manifest_path(path: str) -> bool:
@@ -93,6 +100,38 @@ def combine(files: Iterable[ParsedFile], settings: Settings, today: date | None 
     for key in fleet.rejected.keys() & fleet.clusters.keys():  # guessed from a file that does not parse
         del fleet.rejected[key]
     return replace(fleet, problems=tuple(sorted(set(problems))))
+
+
+def with_addons(fleet: Fleet, settings: Settings, find_chart: ChartFinder, whole: bool = True) -> Fleet:
+    """An error in a cluster's add-ons rejects that cluster. Unless `whole`, manifests may be left out."""
+    if not settings.addons:
+        return fleet
+    clusters, rejected, problems = dict(fleet.clusters), dict(fleet.rejected), list(fleet.problems)
+    strangers = []
+    for listed in settings.addons:
+        spec = clusters.get(listed.key)
+        addons, errors = listed.resolved(find_chart, offline=spec is not None and has_local_nodes(spec))
+        problems += errors
+        if spec and errors:
+            del clusters[spec.key]
+            rejected[spec.key] = tuple(sorted(errors))
+        elif spec:
+            clusters[spec.key] = replace(spec, addons=addons)
+        elif whole and listed.key not in fleet.sources:
+            strangers.append(_stranger(listed, fleet))
+    return replace(
+        fleet,
+        clusters=clusters,
+        rejected=rejected,
+        problems=tuple(sorted({*problems, *strangers})),
+        addons_in_doubt=str(strangers[0]) if strangers else "",
+    )
+
+
+def _stranger(listed: ClusterAddons, fleet: Fleet) -> Problem:
+    known = sorted(key.removeprefix("default/") for key in fleet.sources)
+    mend = suggest(listed.key.removeprefix("default/"), known)
+    return replace(listed.place, message="no manifest declares this cluster", mend=mend)
 
 
 def _manifest(document: Document) -> ParsedManifest:

@@ -1,11 +1,11 @@
 """keelwright.yaml: what holds for the whole fleet, and deserves review."""
 
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SkipValidation
 
+from schemas.addon_settings import AddonEntry, ClusterAddons, in_tree, read_addons
 from schemas.documents import read_documents
 from schemas.findings import Findings
 from schemas.policy import STAGES, in_stage_order
@@ -13,9 +13,17 @@ from schemas.problems import Invalid, Problem, suggest
 from schemas.spec import Access, Mirrors, Policy
 from schemas.values import Cidr, Duration, Model, Name, Url, check_url, parse_duration
 
-__all__ = ["SETTINGS_FILE", "Settings", "SettingsFile", "parse_duration", "parse_settings"]
+__all__ = [
+    "MISNAMED_SETTINGS",
+    "SETTINGS_FILE",
+    "Settings",
+    "SettingsFile",
+    "parse_duration",
+    "parse_settings",
+]
 
 SETTINGS_FILE = "keelwright.yaml"
+MISNAMED_SETTINGS = "keelwright.yml"
 
 
 @dataclass(frozen=True)
@@ -25,18 +33,14 @@ class Settings:
     mirrors: Mirrors = field(default_factory=Mirrors)
     access: Access = field(default_factory=Access)
     policy: Policy = field(default_factory=Policy)  # for whatever a manifest does not set
+    addons: tuple[ClusterAddons, ...] = ()
     errors: tuple[
         Problem, ...
     ] = ()  # if there are any, all else but `path` is a default, and not to be applied
 
 
 def _in_tree(text: str) -> str:
-    path = PurePosixPath(text)
-    if path.is_absolute() or ".." in path.parts or "\\" in text or not text.isprintable():
-        raise Invalid(
-            "this is not a folder inside the repository", "write it from the root, like infra/clusters"
-        )
-    return str(path)
+    return in_tree(text, "infra/clusters")
 
 
 def _stage(name: str) -> str:
@@ -74,6 +78,9 @@ class SettingsFile(Model):
     destroy: list[Name] = Field(
         [], description="The ids of clusters to destroy, once their manifests are gone."
     )
+    addons: dict[str, SkipValidation[list[AddonEntry]]] = Field(
+        {}, description="The Helm releases of each cluster, by its name or namespace/name."
+    )
     mirrors: MirrorSettings = Field(
         MirrorSettings(), description="Where nodes get software, if not upstream."
     )
@@ -109,6 +116,7 @@ def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Setti
     settings = Settings(
         path=given.path,
         destroy=tuple(sorted(set(given.destroy))),
+        addons=read_addons(documents[0]),
         mirrors=Mirrors(given.mirrors.apt, given.mirrors.kubernetes, given.mirrors.images),
         access=Access(tuple(sorted(set(given.access.ssh))), tuple(sorted(set(given.access.api)))),
         policy=Policy(

@@ -1,8 +1,8 @@
 """The branch that people push manifests to, read without a checkout."""
 
 import threading
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 
@@ -10,12 +10,13 @@ from git.exc import InvalidGitRepositoryError, NoSuchPathError
 from git.repo import Repo
 
 from controller.clients.git_cache import GitCache
+from controller.clients.links import follow
 from controller.clients.state_view import BRANCH as STATE_BRANCH
 from controller.config import Config
 from controller.errors import TemporaryError
+from schemas.file_faults import check_chart
 
 _HEADS = "refs/heads/"
-_MOST_LINK_HOPS = 40
 _LONGEST_LINK = 4096
 
 
@@ -29,7 +30,15 @@ class Blob:
 class Snapshot:
     revision: str
     author: str
-    files: Mapping[str, Blob]
+    files: Mapping[str, Blob]  # with the links that lead to one
+    links: Mapping[str, str] = field(default_factory=dict)  # their targets, as written
+
+    def under(self, folder: str) -> dict[str, Blob]:
+        """The files in a folder, which may be a link, by their paths from there."""
+        if (real := follow(folder, self.links.get)) is None:
+            return {}
+        prefix = "" if real == "." else f"{real}/"
+        return {path.removeprefix(prefix): b for path, b in self.files.items() if path.startswith(prefix)}
 
 
 class Source:
@@ -52,6 +61,14 @@ class Source:
     def last(self) -> Snapshot | None:
         revision = self._cache.kept(self._kept_as)
         return self._load(revision) if revision else self._snapshot
+
+    def at(self, revision: str) -> Snapshot:
+        """That commit, or the newest if the branch has been rewritten and no longer has it."""
+        if not self._cache.read([revision]):
+            newest = self.poll()
+            if not self._cache.read([revision]):
+                return newest
+        return self._load(revision)
 
     def read(self, blob_ids: Iterable[str]) -> dict[str, bytes]:
         wanted = set(blob_ids)
@@ -106,31 +123,20 @@ class Source:
                 links[path] = blob
         contents = self.read(links.values())
         targets = {path: _text(contents[blob]) for path, blob in links.items()}
-        files |= {path: files[end] for path in links if (end := _follow(path, targets)) in files}
-        self._snapshot = snapshot = Snapshot(revision, _text(author).split("\n")[1], MappingProxyType(files))
+        files |= {path: files[end] for path in links if (end := follow(path, targets.get)) and end in files}
+        name = _text(author).split("\n")[1]
+        self._snapshot = snapshot = Snapshot(revision, name, MappingProxyType(files), targets)
         return snapshot
+
+
+def read_chart(
+    files: Mapping[str, Blob], read: Callable[[Iterable[str]], Mapping[str, bytes]]
+) -> dict[str, bytes]:
+    """The content of a chart's files. Raises Invalid if they are no chart."""
+    check_chart({path: blob.size for path, blob in files.items()})
+    contents = read({blob.id for blob in files.values()})
+    return {path: contents[blob.id] for path, blob in files.items()}
 
 
 def _text(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
-
-
-def _follow(path: str, links: Mapping[str, str]) -> str:
-    """Where `path` leads; nowhere ("") if it leaves the tree or goes round in circles."""
-    reached: list[str] = []
-    ahead = path.split("/")
-    hops = 0
-    while ahead:
-        part = ahead.pop(0)
-        if part == "..":
-            if not reached:
-                return ""
-            reached.pop()
-        elif target := links.get("/".join([*reached, part])):
-            hops += 1
-            if target.startswith("/") or hops > _MOST_LINK_HOPS:
-                return ""
-            ahead[:0] = target.split("/")
-        elif part not in ("", "."):
-            reached.append(part)
-    return "/".join(reached)

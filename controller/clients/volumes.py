@@ -1,25 +1,71 @@
-"""Which claims would lose their data with a node."""
+"""Which claims would lose their data with a node, and which nodes are short of volumes."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
-from lightkube import Client
+from lightkube import ALL_NS, Client
 from lightkube.models.core_v1 import NodeSelectorRequirement, PersistentVolumeSpec
-from lightkube.resources.core_v1 import Node, PersistentVolume
+from lightkube.resources.core_v1 import Node, PersistentVolume, PersistentVolumeClaim
 
 PLACES = ("zone", "region", "location")  # how cloud disks' drivers end their topology keys
+OUR_NODE = "keelwright/node"  # the label on the volumes of our StorageClass
+FEWEST_FREE = 4
+WIPE_AFTER = timedelta(hours=1)  # so that short-lived claims do not each cause a step
 
 
 def local_claims(api: Client, nodes: list[Node]) -> dict[str, tuple[str, ...]]:
     """By node, the claims (`namespace/name`) bound to volumes that no other of `nodes` can reach."""
-    index = _Index(nodes)
+    return look_at_volumes(api, nodes)[0]
+
+
+def look_at_volumes(api: Client, nodes: list[Node]) -> tuple[dict[str, tuple[str, ...]], set[str]]:
+    """`local_claims`, and the nodes whose own volumes are due to be wiped or topped up."""
+    index, volumes = _Index(nodes), list(api.list(PersistentVolume))
+    held = {}
+    for volume in volumes:
+        if phase(volume) == "Bound" and volume.spec and len(holders := _holders(volume.spec, index)) == 1:
+            held[claim_of(volume)] = holders.pop()
     claims = defaultdict(list)
-    for volume in api.list(PersistentVolume):
-        spec = volume.spec
-        if spec and spec.claimRef and volume.status and volume.status.phase == "Bound":
-            holders = _holders(spec, index)
-            if len(holders) == 1:
-                claims[holders.pop()].append(f"{spec.claimRef.namespace}/{spec.claimRef.name}")
-    return {node: tuple(sorted(held)) for node, held in claims.items()}
+    for claim in sorted(held.keys() - (ephemeral_claims(api) if held else set())):
+        claims[held[claim]].append(claim)
+    return {node: tuple(listed) for node, listed in claims.items()}, _due(volumes)
+
+
+def ephemeral_claims(api: Client) -> set[str]:
+    """Those that end with their pod, as an emptyDir does."""
+    return {
+        f"{meta.namespace}/{meta.name}"
+        for claim in api.list(PersistentVolumeClaim, namespace=ALL_NS)
+        if (meta := claim.metadata)
+        and any(o.kind == "Pod" and o.controller for o in meta.ownerReferences or [])
+    }
+
+
+def phase(volume: PersistentVolume) -> str | None:
+    return volume.status.phase if volume.status else None
+
+
+def claim_of(volume: PersistentVolume) -> str:
+    claim = volume.spec and volume.spec.claimRef
+    return f"{claim.namespace}/{claim.name}" if claim else ""
+
+
+def is_disposable(volume: PersistentVolume) -> bool:
+    """Its data is to go with its claim: nobody has set it to Retain."""
+    return volume.spec is not None and volume.spec.persistentVolumeReclaimPolicy == "Delete"
+
+
+def _due(volumes: Iterable[PersistentVolume]) -> set[str]:
+    free: dict[str, int] = defaultdict(int)
+    due, long_ago = set(), datetime.now(UTC) - WIPE_AFTER
+    for volume in volumes:
+        if node := volume.metadata and (volume.metadata.labels or {}).get(OUR_NODE):
+            free[node] += not claim_of(volume)
+            since = (volume.status and volume.status.lastPhaseTransitionTime) or long_ago
+            if phase(volume) == "Released" and is_disposable(volume) and since <= long_ago:
+                due.add(node)
+    return due | {node for node, count in free.items() if count < FEWEST_FREE}
 
 
 class _Index:

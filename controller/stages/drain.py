@@ -1,6 +1,5 @@
 """Cordons a node and evicts its pods. No timer forces anything: a drain waits, and says for what."""
 
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
@@ -10,20 +9,19 @@ from lightkube import ALL_NS, ApiError, Client
 from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
 from lightkube.resources import core_v1
 
-from controller.clients import kubernetes
+from controller.clients import kubernetes, longhorn
 from controller.clients.volumes import local_claims
 from controller.planning.tasks import Done
 from controller.stages.job import Job
 from controller.stages.label import OUR_CORDON
 from controller.stages.parallel import on_each_node
+from controller.stages.patience import wait_for
 from schemas.record import Node, Phase
 
 UPGRADE_LOCK = "claudie.io/upgrade-lock"
 MIRROR_POD = "kubernetes.io/config.mirror"
 SETTLE = 1.5  # kube-proxy writes its rules at most once a second
-SLOWEST_POLL = 3
 STUCK_AFTER = timedelta(seconds=10)  # past the end of a pod's grace period
-REASONS_SHOWN = 3
 
 
 def run(job: Job) -> None:
@@ -51,6 +49,7 @@ class _Drain:
         self._wait_for(self._holds)
         if not kubernetes.change_node(self._api, self._node.name, self._cordon):
             return
+        self._wait_for(self._replicas)
         self._clear(self._pods())
         self._job.leash.sleep(SETTLE)
         # The scheduler may have placed a pod, and bound its volume, before it saw the cordon.
@@ -61,15 +60,7 @@ class _Drain:
             self._job.leash.sleep(SETTLE)
 
     def _wait_for(self, obstacles: Callable[[], list[str]]) -> None:
-        started, said = time.monotonic(), ""
-        while reasons := obstacles():
-            more = f"; and {len(reasons) - REASONS_SHOWN} more" if len(reasons) > REASONS_SHOWN else ""
-            if (doing := "; ".join(reasons[:REASONS_SHOWN]) + more) != said:
-                self._job.report.progress(self._node.name, doing)
-                self._job.report.log(f"{self._node.name}: {doing}")
-                said = doing
-            patience = min((time.monotonic() - started) / 20, SLOWEST_POLL)
-            self._job.leash.sleep(max(patience, kubernetes.poll_interval(len(self._job.tasks))))
+        wait_for(self._job, self._node.name, obstacles, kubernetes.poll_interval(len(self._job.tasks)))
 
     def _holds(self) -> list[str]:
         name = self._node.name
@@ -87,6 +78,19 @@ class _Drain:
             f"the claim {claim} is bound to a volume on this node alone: "
             f"move its data and delete the claim, or {override(self._node)}"
             for claim in claims
+        ]
+
+    def _replicas(self) -> list[str]:
+        """They move before the pods, since Longhorn's own pods serve them."""
+        if self._node.phase != Phase.DRAINING or self._forced:
+            return []
+        if volumes := longhorn.volumes_on(self._api, self._node.name):
+            self._job.leash.check()
+            longhorn.set_evicting(self._api, self._node.name, True)
+        return [
+            f"Longhorn is moving its replica of {volume}: if no other node has room for it, "
+            f"add one, lower the volume's number of replicas, or {override(self._node)}"
+            for volume in volumes
         ]
 
     def _cordon(self, seen: core_v1.Node) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """Gives each Node its pool's labels, annotations and taints, and lifts our cordon.
 
 The Node itself lists what we put on it. That is how a mark that left the manifest is told from another's.
+What every cluster gets without Helm is made here too, as it takes a moment and so needs no step of its own.
 """
 
 import re
@@ -9,12 +10,15 @@ from typing import Any
 from lightkube.models import core_v1 as models
 from lightkube.resources import core_v1
 
-from controller.clients import kubernetes
+from controller.clients import kubernetes, longhorn
 from controller.errors import TemporaryError
 from controller.planning import wiring
+from controller.planning.offline import is_local
 from controller.planning.tasks import Done
+from controller.stages import storage
 from controller.stages.job import Job
 from controller.stages.parallel import on_each_node
+from controller.stages.policy_guard import refuse_network_policies
 from schemas.record import Node
 from schemas.spec import Marks, Taint
 
@@ -27,6 +31,11 @@ KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env"
 
 
 def run(job: Job) -> None:
+    job.leash.check()
+    with job.cluster.api(job.record) as api:
+        storage.settle_class(api, job.record)
+        if is_local(job.record):
+            refuse_network_policies(api)
     on_each_node(job, _mark, NODES_AT_ONCE)
 
 
@@ -43,6 +52,9 @@ def _mark(job: Job, node: Node) -> Done:
     with job.cluster.api(job.record) as api:
         if not kubernetes.change_node(api, node.name, change):
             raise TemporaryError(f"Kubernetes has no Node {node.name}: restart its kubelet to register it")
+        if node.cordoned:
+            longhorn.set_evicting(api, node.name, False)
+        storage.restock(job, api, node)
     return Done()
 
 

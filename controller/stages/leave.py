@@ -13,11 +13,12 @@ from controller.clients import kubernetes
 from controller.clients.ssh import CONNECT_TIMEOUT
 from controller.errors import PermanentError, TemporaryError
 from controller.planning.tasks import Done
-from controller.stages import plays
+from controller.stages import plays, storage
 from controller.stages.drain import override
 from controller.stages.job import Job
 from controller.stages.parallel import on_each_node
 from controller.stages.resign import resign
+from schemas.presets import LONGHORN_PATH
 from schemas.record import Node
 from schemas.spec import DATA_DISK_PATH
 
@@ -45,6 +46,8 @@ def run(job: Job) -> None:
             raise TemporaryError(f"{failure.message}{_way_out(job, node)}")
         if node.pod_range and _cluster_stays(job):
             delete_node(job, node.name)
+            with job.cluster.api(job.record) as api:
+                storage.clear_out(job, api, node, reachable=node.name not in unreachable)
         if why := unreachable.get(node.name):
             if node.host and not forced:
                 raise TemporaryError(f"the host cannot be cleaned: {why}{_way_out(job, node)}")
@@ -93,11 +96,11 @@ def delete_node(job: Job, name: str) -> None:
 
 
 def _holds_data(job: Job, node: Node) -> bool:
-    """True unless the disk was seen to be empty. Folders alone, such as lost+found, are no data."""
+    """True unless the disk was seen to be empty. Folders alone are no data, nor is Longhorn's disk label."""
     script = f"""
         set -e
         mountpoint -q {DATA_DISK_PATH}
-        found=$(find {DATA_DISK_PATH}/ ! -type d -print -quit)
+        found=$(find {DATA_DISK_PATH}/ ! -type d ! -path {LONGHORN_PATH}/longhorn-disk.cfg -print -quit)
         [ -n "$found" ] || echo {EMPTY}
     """
     try:

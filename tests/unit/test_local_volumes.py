@@ -23,7 +23,7 @@ def claims(source, term, phase="Bound"):
     affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}} if term else {}
     spec = source | affinity | {"claimRef": {"namespace": "shop", "name": "db"}}
     volume = PersistentVolume.from_dict({"spec": spec, "status": {"phase": phase}})
-    return local_claims(SimpleNamespace(list=lambda _: [volume]), NODES)
+    return local_claims(SimpleNamespace(list=lambda kind, **_: [volume] * (kind is PersistentVolume)), NODES)
 
 
 @pytest.mark.parametrize(
