@@ -28,7 +28,8 @@ class Installed:
     namespace: str
     needs: tuple[str, ...] = ()
     preset: str | None = None
-    inputs: str = ""  # the digest of what was last seen healthy; empty while that is being changed
+    chart: str = ""  # with its version, as last seen healthy
+    inputs: str = ""  # the digest of all that was; empty while it is being changed
 
 
 def presets(addons: Iterable[Addon]) -> list[str]:

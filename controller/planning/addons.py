@@ -51,7 +51,8 @@ def note_addons(now: Situation) -> Record:
         entry = record.addons.get(name) or Installed(addon.namespace)
         moves = entry.namespace != addon.namespace
         inputs = entry.inputs if entry.inputs == _inputs(addon) and not moves else ""
-        noted[name] = Installed(entry.namespace, addon.needs, entry.preset if moves else addon.preset, inputs)
+        preset = entry.preset if moves else addon.preset
+        noted[name] = replace(entry, needs=addon.needs, preset=preset, inputs=inputs)
     return record if noted == record.addons else replace(record, addons=noted)
 
 
@@ -71,7 +72,7 @@ def addon_tasks(now: Situation, on_nodes: Sequence[Task]) -> list[Task]:
     network = set(presets(wanted.values())) & {"cilium"}  # without it no pod starts
     needed = {need for entry in leaving.values() for need in entry.needs}
     tasks = [
-        Task(Action.INSTALL, name, _inputs(addon), why=_source(addon))
+        Task(Action.INSTALL, name, _inputs(addon), why=_change(addon, record.addons[name]))
         for name, addon in staying.items()
         if name not in current and ({*addon.needs, *network} - {name}) <= current
     ] + [
@@ -91,7 +92,8 @@ def after_addon(record: Record, task: Task, given: Record) -> Record:
     if not entry or not before or entry.namespace != before.namespace:
         return record
     if task.action == Action.INSTALL:
-        return replace(record, addons=record.addons | {name: replace(entry, inputs=task.inputs)})
+        entry = replace(entry, chart=_chart(wanted_addons(given)[name]), inputs=task.inputs)
+        return replace(record, addons=record.addons | {name: entry})
     return replace(record, addons={other: e for other, e in record.addons.items() if other != name})
 
 
@@ -121,12 +123,18 @@ def _inputs(addon: Addon) -> str:
     return digest(source, addon.values, addon.preset and PRESETS[addon.preset].values)
 
 
-def _source(addon: Addon) -> str:
+def _chart(addon: Addon) -> str:
+    return f"{addon.chart} {addon.version or f'({addon.files})'}"
+
+
+def _change(addon: Addon, entry: Installed) -> str:
     if addon.name == ENFORCER:
         return "it enforces NetworkPolicy"
     if addon.name == LONGHORN_CLASSES:
         return "a StorageClass for each provider"
-    return f"install or upgrade {addon.chart} {addon.version or f'({addon.files})'}"
+    if not entry.chart:
+        return f"install {_chart(addon)}"
+    return "its values change" if entry.chart == _chart(addon) else f"{entry.chart} → {_chart(addon)}"
 
 
 def _farewell(name: str, wanted: dict[str, Addon]) -> str:

@@ -20,20 +20,20 @@ RULE = {
 
 
 def refuse_network_policies(api: Client) -> None:
-    def apply(kind: str, **fields: object) -> None:
-        head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}}
-        api.apply(codecs.from_dict(head | fields), force=True)
-
     policy = {
         "matchConstraints": {"resourceRules": [RULE]},
         "validations": [{"expression": "false", "message": REASON, "reason": "Forbidden"}],
     }
     binding = {"policyName": NAME, "validationActions": ["Deny"]}
     with kubernetes.tolerating(HTTPStatus.NOT_FOUND):
-        apply("ValidatingAdmissionPolicy", spec=policy)
-        apply("ValidatingAdmissionPolicyBinding", spec=binding)
+        _apply(api, "ValidatingAdmissionPolicy", spec=policy)
+        _apply(api, "ValidatingAdmissionPolicyBinding", spec=binding)
         return
-    # Before 1.30 there are only webhooks. This one has no Service, so the refusal quotes its name.
+    refuse_by_webhook(api)
+
+
+def refuse_by_webhook(api: Client) -> None:
+    """Before 1.30 there is no other way. The webhook has no Service, so the refusal quotes its name."""
     webhook = {
         "name": "networkpolicy-would-be-ignored.offline-nodes-cannot-pull-its-enforcer.keelwright",
         "rules": [RULE],
@@ -42,4 +42,9 @@ def refuse_network_policies(api: Client) -> None:
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     }
-    apply("ValidatingWebhookConfiguration", webhooks=[webhook])
+    _apply(api, "ValidatingWebhookConfiguration", webhooks=[webhook])
+
+
+def _apply(api: Client, kind: str, **fields: object) -> None:
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}}
+    api.apply(codecs.from_dict(head | fields), force=True)

@@ -81,11 +81,13 @@ def clear_out(job: Job, api: Client, node: Node, reachable: bool) -> None:
 
 
 def _is_orphan(api: Client, volume: PersistentVolume) -> bool:
+    """Its claim is gone, though Kubernetes may not have released it yet."""
     claim = volume.spec and volume.spec.claimRef
-    assert claim and claim.name
+    if not (claim and claim.name and claim.uid):  # it is reserved for one to come
+        return False
     with kubernetes.tolerating(HTTPStatus.NOT_FOUND):
         found = api.get(PersistentVolumeClaim, claim.name, namespace=claim.namespace)
-        return phase(volume) == "Released" and bool(found.metadata and found.metadata.uid != claim.uid)
+        return bool(found.metadata and found.metadata.uid != claim.uid)
     return True
 
 

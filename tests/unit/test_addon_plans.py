@@ -50,6 +50,15 @@ def test_only_what_changed_is_upgraded():
     assert steps(having(addon("app"), *CHAIN[1:]), record) == []
 
 
+def test_a_plan_says_what_changes():
+    def why(new, *old):
+        return preview(wish(having(new)), built(having(*old)), NOW).steps[0].why
+
+    assert why(addon("app")) == "install app 1.0.0"
+    assert why(addon("app", version="1.1.0"), addon("app")) == "app 1.0.0 → app 1.1.0"
+    assert why(addon("app", values="a: 1"), addon("app")) == "its values change"
+
+
 def test_a_release_moves_to_another_namespace_by_way_of_a_removal():
     moved = having(addon("app", namespace="shop"))
     assert steps(moved, built(having(addon("app")))) == ["uninstall app", "install app"]

@@ -15,6 +15,7 @@
       packages: >-
         {{ packages_everywhere + platform.packages
            + (packages_for_pods if node_role != 'loadbalancer' else [])
+           + (packages_for_longhorn if node_role != 'loadbalancer' and 'longhorn' in addon_presets else [])
            + (packages_for_data_disk if data_disk_candidates else []) }}
       kubernetes_packages: "{{ packages_kubernetes }}"
       kubernetes_version: "{{ kubernetes_version }}"

@@ -1,6 +1,7 @@
 ((${#kernel_modules[@]} == 0)) || modprobe --all "${kernel_modules[@]}"
 sysctl --quiet --load /etc/sysctl.d/99-zz-keelwright.conf
 if $swap_off; then swapoff --all; fi
+if $needs_iscsi; then systemctl enable --now --quiet iscsid; fi
 
 if changed '/etc/systemd/*'; then
   systemctl enable --quiet --no-reload containerd

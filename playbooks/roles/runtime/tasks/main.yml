@@ -4,7 +4,7 @@
     name: runtime
     files:
       - path: /etc/modules-load.d/keelwright.conf
-        content: "{{ (platform.kernel_modules + ['']) | join('\n') }}"
+        content: "{{ (runtime_kernel_modules + ['']) | join('\n') }}"
       - path: /etc/sysctl.d/99-zz-keelwright.conf # after the clouds' own, which turn forwarding off
         content: "{{ lookup('template', 'sysctl.conf.j2') }}"
       - path: /etc/containerd/config.toml
@@ -33,5 +33,6 @@
         content: "{{ lookup('template', 'kubelet.conf.j2') }}"
     script: "{{ lookup('file', 'apply.sh') }}"
     values:
-      kernel_modules: "{{ platform.kernel_modules }}"
+      kernel_modules: "{{ runtime_kernel_modules }}"
+      needs_iscsi: "{{ 'longhorn' in addon_presets }}"
       swap_off: "{{ platform.swap_off }}"
