@@ -31,15 +31,16 @@ class Change:
         old, new = self.old.commit, self.new.commit
         if new.settings.errors:
             return []  # they reject every cluster alike, which the errors say once
+        keys = {*self._redeclared, *self._released(clusters)}
         if (old.settings.destroy, old.fleet.errors) == (new.settings.destroy, new.fleet.errors):
-            return sorted(self._redeclared)
+            return sorted(keys)
         listed = (
             key
             for key in self._perhaps_listed(clusters)
             if old.wish(key, clusters[key].load_record).digest
             != new.wish(key, clusters[key].load_record).digest
         )
-        return sorted({*self._redeclared, *listed})
+        return sorted({*keys, *listed})
 
     def unknown_ids(self, clusters: Clusters) -> list[str]:
         """Newly listed under `destroy`, and no cluster's."""
@@ -71,6 +72,14 @@ class Change:
             != (new.clusters.get(key), new.rejected.get(key))
             or (key in new.rejected and new.sources[key] in self._paths)
         }
+
+    def _released(self, clusters: Clusters) -> Iterator[str]:
+        """Ending a doubt about add-ons lets through the removals that it held back."""
+        old, new = self.old.commit.fleet, self.new.commit.fleet
+        if old.addons_in_doubt and not new.addons_in_doubt:
+            for key, spec in new.clusters.items():
+                if (record := clusters[key].record) and record.spec.addons != spec.addons:
+                    yield key
 
     def _perhaps_listed(self, clusters: Clusters) -> Iterator[str]:
         """An id starts as its cluster's name does, which spares reading every record."""

@@ -1,7 +1,9 @@
 """One open pull request. Each stage (merge, plan, post) is redone only when its own inputs have changed."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from controller.clients.forges import Check, Forge, Pull
@@ -40,43 +42,38 @@ class Proposal:
 
     def merge(self, merges: Merges, base: Version, head: str, grace: float) -> None:
         result, conflicts = merges.merge(base.snapshot.revision, head)
-        change, obstacle = None, ""
-        if _weight(base, result) > MOST_CHANGED_BYTES:
-            obstacle = f"It changes more than {MOST_CHANGED_BYTES >> 20} MiB of manifests. Split it."
-        elif not (change := Change(base, merges.parse(result))).matters(conflicts):
-            change = None
-            if self.head in (head, ""):
-                # It may just have been merged, and the forge not say so yet: its plan must not be wiped.
-                self._quiet_until = time.monotonic() + grace
-        elif clashes := tuple(filter(is_manifest_path, conflicts)):
-            change, obstacle = (
-                None,
-                f"It conflicts with {merges.branch} in {listing(clashes)}. Merge or rebase.",
-            )
+        with self._failing_alone():
+            self._change, self._obstacle = _examine(merges, base, result, conflicts)
+        if not (self._change or self._obstacle) and self.head in (head, ""):
+            # It may just have been merged, and the forge not say so yet: its plan must not be wiped.
+            self._quiet_until = time.monotonic() + grace
         if head != self._check.commit:
             self._check = OwnCheck(self._forge, head, CHECK, self.pull.branch)
-        self.head, self.base, self._change, self._obstacle = head, base.snapshot.revision, change, obstacle
+        self.head, self.base = head, base.snapshot.revision
 
     def review(self, clusters: Clusters) -> None:
-        try:
-            self._review(clusters)
-        except (TemporaryError, PermanentError):
-            raise
-        except Exception:  # one odd manifest must not pass for a good one, nor stop the others
-            log.exception("pull request %s: cannot plan", self.pull.number)
-            self._change, self._obstacle = None, "Planning failed. The controller's log says why."
-            self._review(clusters)
-
-    def _review(self, clusters: Clusters) -> None:
-        if self._change:
-            self._show_plans(self._change, clusters)
-        elif self._obstacle:
+        with self._failing_alone():
+            if self._change:
+                self._show_plans(self._change, clusters)
+                return
+        if self._obstacle:
             self._show(unplanned(self.head, self._obstacle, failed=True), Check("failure", self._obstacle))
         elif not self._comment.exists:
             self._check.show(Check("success", "No manifest changes"))  # so that the check can be required
         elif time.monotonic() >= self._quiet_until:
             text = unplanned(self.head, "Merging this no longer changes any manifest.", failed=False)
             self._show(text, Check("success", "No manifest changes"))
+
+    @contextlib.contextmanager
+    def _failing_alone(self) -> Iterator[None]:
+        """A manifest that trips the planner must not pass for a good one, nor stop the other reviews."""
+        try:
+            yield
+        except (TemporaryError, PermanentError):
+            raise
+        except Exception:
+            log.exception("pull request %s: cannot plan", self.pull.number)
+            self._change, self._obstacle = None, "Planning failed. The controller's log says why."
 
     def _show_plans(self, change: Change, clusters: Clusters) -> None:
         self._plans = {key: self._plan(change, key, clusters) for key in change.concerned(clusters)}
@@ -103,6 +100,20 @@ class Proposal:
             self._comment.show_plan(text)
         finally:  # a locked conversation takes no comment, but its commit still gets the verdict
             self._check.show(check)
+
+
+def _examine(
+    merges: Merges, base: Version, result: Snapshot, conflicts: list[str]
+) -> tuple[Change | None, str]:
+    """The change to plan, or what stands in the way of that, or neither."""
+    if _weight(base, result) > MOST_CHANGED_BYTES:
+        return None, f"It changes more than {MOST_CHANGED_BYTES >> 20} MiB of manifests. Split it."
+    change = Change(base, merges.parse(result))
+    if not change.matters(conflicts):
+        return None, ""
+    if clashes := tuple(filter(is_manifest_path, conflicts)):
+        return None, f"It conflicts with {merges.branch} in {listing(clashes)}. Merge or rebase."
+    return change, ""
 
 
 def _weight(base: Version, result: Snapshot) -> int:

@@ -110,7 +110,7 @@ def test_a_manifests_text_stays_text(project, desk):
     value = "@owner #1 !1 <h1>big</h1> ``` [link](/x) :smile:"
     number, _ = project.propose("odd", {DEMO: workers(2, version=value), "clusters/@owner `x`.yaml": "a: ["})
     eventually(lambda: desk.poll() or project.plan(number))
-    page = project.rendered(project.plan(number)).partition("</h3>")[2]
+    page = project.rendered(number)
     assert "&lt;h1&gt;big" in page and "smile" in page and "attention-warning" in page
     assert not re.search(r"<a |<h1|<pre", page)
 

@@ -148,6 +148,29 @@ def test_destroying_is_read_from_the_settings(forge, desk):
     assert forge.status(merged, ROLLOUT)[0] == "success" and "**gone**" in forge.plan(number)
 
 
+def test_a_chart_counts_and_so_does_a_removal_that_was_held_back(forge, desk):
+    chart = {"charts/web/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n"}
+    forge.repository.push(chart | {"keelwright.yaml": "addons: {demo: [{name: web, chart: charts/web}]}\n"})
+    desk.record("demo")
+    edit, _ = forge.propose({"charts/web/templates/NOTES.txt": "Hello"})
+    desk.poll()
+    assert "| addons (install) | `web` |" in forge.plan(edit)
+
+    forge.repository.push({"keelwright.yaml": None})
+    removal, _ = forge.propose({"keelwright.yaml": "repair: replace\n"})
+    desk.poll()
+    assert "**1 add-on uninstalled**: `web`" in forge.plan(removal)
+
+
+def test_a_fault_in_planning_fails_only_its_pull_request(forge, desk, monkeypatch):
+    number, head = forge.propose({DEMO: workers(3)})
+    _, docs = forge.propose({"README.md": "x"})
+    monkeypatch.setattr("controller.reviews.proposal.plan_cluster", lambda *_: 1 / 0)
+    desk.poll()
+    assert "Planning failed" in forge.plan(number)
+    assert (forge.status(head)[0], forge.status(docs)[0]) == ("failure", "success")
+
+
 def test_too_much_to_parse_is_refused(forge, desk):
     number, head = forge.propose({f"clusters/{name}.yaml": "#" * (9 << 20) + name for name in "ab"})
     desk.poll()

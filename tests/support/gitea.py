@@ -146,9 +146,10 @@ class Project:
         found = sorted(self.call("GET", f"/commits/{commit}/statuses?limit=50"), key=lambda each: each["id"])
         return [(each["status"], each["description"]) for each in found if each["context"] == name]
 
-    def rendered(self, markdown):
-        fields = {"Text": markdown, "Mode": "comment", "Context": f"/owner/{self.name}"}
-        return self.gitea.client.post("/markup", json=fields, auth=("owner", PASSWORD)).text
+    def rendered(self, number):
+        """The controller's comment below its title, as the pull request's page has it."""
+        page = self.gitea.client.get(f"{self.gitea.url}/owner/{self.name}/pulls/{number}").text
+        return page.partition("Plan for")[2].partition("</h3>")[2].partition('class="raw-content')[0]
 
 
 @contextlib.contextmanager
