@@ -98,7 +98,9 @@ class Reconciler:
             needs_owner = self.dispatcher.changing or (planned.tasks and not closing)
             owner = self._outside.claim() if needs_owner else None
             record = replace(
-                planned.record, clocks=clocks.wind(planned, starting, queued_for, now), owner=owner
+                effects.begun(planned.record, starting),
+                clocks=clocks.wind(planned, starting, queued_for, now),
+                owner=owner,
             )
             planned = replace(planned, record=record)
             status = summarize(wish, planned, observed, self.dispatcher.doing(), now, self._ledger.status)

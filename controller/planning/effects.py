@@ -12,7 +12,31 @@ from controller.planning.stack_tasks import forget
 from controller.planning.tasks import Action, Done, Survey, Task
 from schemas.record import Node, Phase, Record
 
+UNSURE = "unsure"
 ON_THE_CLUSTER = {Action.UPDATE_STACK, Action.DELETE_STACK, Action.RELEASE_DISK, Action.SURVEY}
+
+
+def begun(record: Record, tasks: Iterable[Task]) -> Record:
+    """Once a task starts, its subject may hold the old inputs or the new.
+
+    So its digest is spoilt first: if the task is cut and the edit reverted, the old inputs are sent again.
+    """
+    nodes = {node.name: node for node in record.nodes}
+    changed = []
+    for task in tasks:
+        node, stack = nodes.get(task.subject), record.stacks.get(task.subject)
+        if task.action == Action.UPDATE_STACK and stack and stack.applied:
+            record = replace(record, stacks=record.stacks | {task.subject: replace(stack, applied=UNSURE)})
+        elif task.action == Action.ROUTE and task.subject in record.routes:
+            record = replace(record, routes=record.routes | {task.subject: UNSURE})
+        elif task.action == Action.SET_UP and node and node.setup:
+            changed.append(replace(node, setup=UNSURE, mesh=UNSURE))
+        elif task.action == Action.UPDATE_PEERS and node:
+            peers = node.mesh.partition("-")[0] if wiring.same_peers(node.mesh, task.inputs) else UNSURE
+            changed.append(replace(node, mesh=f"{peers}-{UNSURE}"))
+        elif task.action == Action.MARK and node and node.marks:
+            changed.append(replace(node, marks=UNSURE))
+    return record.with_nodes(changed)
 
 
 def after(record: Record, done: Iterable[tuple[Task, Done]], given: Record, now: float) -> Record:

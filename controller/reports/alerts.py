@@ -59,7 +59,7 @@ def _step_alert(cluster: str, step: TimedStep, origin: Origin, link: str | None,
     facts = (
         ("Cluster", cluster),
         ("Stage", step.stage),
-        ("Nodes", listing(step.subjects, 20)),
+        ("Add-ons" if step.stage == "addons" else "Nodes", listing(step.subjects, 20)),
         ("Elapsed", f"{_duration(now - step.started)}, of {_duration(step.deadline)} allowed"),
         *_commit(origin),
         ("Waiting on", step.waiting),

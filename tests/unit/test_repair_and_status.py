@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from controller.planning.tasks import Action
+from schemas.spec import Marks
 from tests.simulation.harness import Simulation
 from tests.simulation.world import BROKEN_TYPE
 from tests.support.specs import cluster, pool, small, static_pool, with_policy
@@ -192,3 +193,19 @@ def test_a_converged_cluster_writes_nothing():
     writes = simulation.points
     wait(simulation, 3000)
     assert simulation.points == writes
+
+
+def test_an_edit_that_is_reverted_after_its_step_was_cut_is_undone():
+    def labelled(team):
+        return cluster(
+            pool("control", "control", 1), pool("workers", "compute", 1, marks=Marks({"team": team}))
+        )
+
+    simulation = running(labelled("a"))
+    simulation.push(labelled("b"))
+    simulation.faults = {simulation.points + 4: "crash"}  # after the label is set, before that is recorded
+    simulation.step()
+    assert "b" in {node.marks.labels.get("team") for node in simulation.world.nodes.values()}
+    simulation.push(labelled("a"))
+    simulation.settle()
+    simulation.assert_matches_spec()
