@@ -103,7 +103,10 @@ def _choose_founder(now: Situation) -> Record:
 
 
 def _destruction(now: Situation) -> Plan:
-    """Nothing is drained or asked of the API, so it works on a cluster in any state."""
+    """Nothing is drained or asked of the API, so it works on a cluster in any state.
+
+    Kept disks and DNS names stay in the record to the end: with a lost state, they are found by it.
+    """
     why = "the cluster is destroyed"
     record = now.record.with_nodes(
         replace(node, phase=Phase.DRAINING, drained=True, why=why)
@@ -111,7 +114,7 @@ def _destruction(now: Situation) -> Plan:
         else replace(node, phase=Phase.LEFT, holds_data=False, why=why)
         for node in now.record.nodes
     )
-    now = now.having(forget_the_departed(replace(record, disks=(), names={}, routes={})))
+    now = now.having(forget_the_departed(record))
     return Plan(now.record, (*stack_tasks(now), *NodeTasks(now)))
 
 

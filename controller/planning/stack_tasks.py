@@ -28,7 +28,7 @@ def forget(record: Record, gone: list[Node]) -> Record:
     names = {node.name for node in gone}
     kept = [KeptDisk(n.name, n.serial, n.machine) for n in gone if n.machine and n.holds_data]
     nodes = tuple(node for node in record.nodes if node.name not in names)
-    return replace(record, nodes=nodes, disks=() if record.destroying else (*record.disks, *kept))
+    return replace(record, nodes=nodes, disks=(*record.disks, *kept))
 
 
 def forget_the_departed(record: Record) -> Record:
@@ -42,7 +42,7 @@ def stack_tasks(now: Situation) -> Iterator[Task]:
         if node.machine and (task := _machine_task(now, node, node.machine.provider)):
             yield task
     for disk in record.disks:
-        if disk.node in record.spec.policy.release_disks:
+        if disk.node in record.spec.policy.release_disks and not record.destroying:
             yield Task(Action.RELEASE_DISK, disk.node, provider=disk.machine.provider, why="released in Git")
     wanted = set() if record.destroying else {provider.name for provider in record.spec.providers}
     in_use = _providers_in_use(record)
@@ -69,11 +69,11 @@ def _machine_task(now: Situation, node: Node, provider: str) -> Task | None:
 
 
 def _providers_in_use(record: Record) -> set[str]:
-    return (
-        {node.machine.provider for node in record.nodes if node.machine}
-        | {disk.machine.provider for disk in record.disks}
-        | {entry.provider for entry in record.names.values() if entry.addresses}
-    )
+    with_machines = {node.machine.provider for node in record.nodes if node.machine}
+    if record.destroying:
+        return with_machines
+    with_names = {entry.provider for entry in record.names.values() if entry.addresses}
+    return with_machines | with_names | {disk.machine.provider for disk in record.disks}
 
 
 def _shared_digest(record: Record, provider: str) -> str:

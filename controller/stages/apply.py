@@ -116,10 +116,8 @@ class Apply:
             node = node_of(address)
             if node in self._planned and (address in tainted or node not in kept):
                 return True
-            # A cluster that is being destroyed has already struck its kept disks off the record.
-            unknown = address not in self._before.resources and self._job.record.destroying
-            last = bool(self._subjects(Action.DELETE_STACK))
-            return address in self._doomed or (unknown and (last or part_of(address) == "disk"))
+            last = self._job.record.destroying and bool(self._subjects(Action.DELETE_STACK))
+            return address in self._doomed or last
 
         harmed = [
             f"{'replace' if 'create' in actions else 'destroy'} {address}"

@@ -56,11 +56,11 @@ def test_hosts_come_and_go_and_a_disk_with_data_outlives_its_host(driver, site):
     assert json.loads(driver.state)["resources"] == []
 
 
-def test_destruction_takes_the_kept_disks_that_the_record_has_dropped(driver, site):
+def test_destruction_takes_the_kept_disks(driver, site):
     driver.create(A, B)
     driver.change_node("b", holds_data=True)
     driver.apply((Action.DELETE, "b"))
-    driver.change(destroying=True, disks=())
+    driver.change(destroying=True)
     assert driver.apply((Action.DELETE, "a")) == {"a": Done()}
     assert site.clusters() == set()
 
