@@ -22,7 +22,7 @@ from schemas.workload import CPU, MEMORY, PODS, Pod, Workload
 
 SCHEDULER_PATIENCE = 60  # seconds after which a pod that seems to fit, and still waits, has another cause
 RECENT = 3600  # a rejected pod stays for ever; its events last this long
-KINDS_OF_EVENT = 15
+MESSAGES_PER_REASON = 2
 
 
 def shortage_findings(evidence: Evidence, api: ApiView) -> tuple[list[Finding], list[Section]]:
@@ -41,7 +41,7 @@ def shortage_findings(evidence: Evidence, api: ApiView) -> tuple[list[Finding], 
     prospects = _prospects(board)
     for pod, prospect in prospects:
         count = waiting[pod.owner]
-        who = f"{count} pods of {pod.owner} wait" if count > 1 else f"the pod {pod.name} waits"
+        who = f"{pod.owner} has {count} pods waiting" if count > 1 else f"the pod {pod.name} waits"
         findings.append(_finding(board, who, pod, prospect))
     rows = tuple(
         (
@@ -67,7 +67,11 @@ def event_table(events: tuple[Event, ...]) -> Section:
         words = event.message.replace(event.subject.rpartition("/")[2], "")
         groups.setdefault((event.reason, re.sub(r"\S*\d\S*", "", words)), []).append(event)
     rows = []
-    for group in islice(groups.values(), KINDS_OF_EVENT):
+    shown: Counter[str] = Counter()
+    for (reason, _), group in groups.items():
+        shown[reason] += 1
+        if shown[reason] > MESSAGES_PER_REASON:
+            continue  # a talkative reason must not crowd out a rare one
         last, others = group[0], len({event.subject for event in group}) - 1
         about = f"{last.subject} and {others} more" if others else last.subject
         rows.append(

@@ -67,7 +67,7 @@ def test_six_replicas_get_exactly_three_nodes_though_the_controller_is_killed_be
     lab.controllers[0].kill()
     made = burst(lab)
     assert not any(node.joined for node in made)
-    diagnosis(lab, "Transient shortage", "6 pods of default/web", "still joining")
+    diagnosis(lab, "Transient shortage", "default/web has 6 pods", "still joining")
 
     lab.start()
     lab.kubectl("rollout", "status", "deployment/web", "--timeout=8m")
