@@ -103,7 +103,7 @@ class Poller:
             if key not in self._wishes or view.versions.get(folder) != before.get(folder):
                 self._wishes[key] = commit.wish(key, partial(record_in, view, key))
         self.workers = {
-            key: self.workers.get(key) or ClusterWorker(self.services, key, view)
+            key: self.workers.get(key) or ClusterWorker(self.services, key, view, self._wishes[key])
             for key in keys
             if self._is_ours(key)
         }

@@ -5,6 +5,7 @@ no other, and a thousand idle ones cost no threads.
 """
 
 import logging
+import math
 import secrets
 import threading
 import time
@@ -54,13 +55,13 @@ class _OwnedStates:
 
 
 class ClusterWorker:
-    def __init__(self, services: Services, key: str, view: StateView) -> None:
+    def __init__(self, services: Services, key: str, view: StateView, wish: Wish) -> None:
         self.key = key
         self.folder = ClusterFolder(services.state, view, key, lambda: services.may_write(key))
         self.reconciler = Reconciler(self.folder, self, services.config.drift_interval)
         self.examiner = Examiner(self._diagnose, self.folder.save_diagnosis)
-        self.wish = Wish()
-        self.next_look = 0.0  # on the monotonic clock
+        self.wish = Wish()  # as of the last turn
+        self.next_look = math.inf  # on the monotonic clock; set by the first poll or turn
         self.status: Status | None = None  # as of the last turn; for other threads, as it reads no file
         self.turns = 0
         self.turn_began: float | None = None  # on the monotonic clock, while in a turn
@@ -68,7 +69,7 @@ class ClusterWorker:
         self.troubled_since = 0.0
         self.watching = False  # another controller owns the cluster
         self._services = services
-        self._told = (view, self.wish)
+        self._told = (view, wish)
         self._view = view
         self._link: ClusterLink | None = None
         self._link_id = ""
@@ -94,7 +95,13 @@ class ClusterWorker:
         self._told = (view, wish)
         was_paused, self._paused = self._paused, False
         changed = (wish.digest, wish.origin.file) != (self.wish.digest, self.wish.origin.file)
-        return changed or was_paused or self.watching or self.folder.differs_in(view)
+        return (
+            changed
+            or self.next_look == math.inf
+            or was_paused
+            or self.watching
+            or self.folder.differs_in(view)
+        )
 
     def wake(self) -> None:
         with self._lock:

@@ -19,6 +19,8 @@ HEADLINES = {
     "EtcdDegraded": "a member of etcd is down",
     "ApiUnreachable": "the API does not answer",
     "RepairHeld": "a node is down, and repair is held back",
+    "PoolCannotGrow": "an autoscaled pool cannot grow",
+    "AutoscalerBlind": "the autoscaler cannot see the pods",
     "MachineNotFound": "a provider cannot find a running node",
 }
 

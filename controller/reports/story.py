@@ -28,6 +28,7 @@ def _verdict(was: Status | None, status: Status) -> Iterator[str]:
     ready = status.ready
     if was is None or (was.ready.status, was.ready.reason) != (ready.status, ready.reason):
         yield f"Ready={ready.status} ({ready.reason}) {ready.message}"
+    yield from (note for note in status.notes if was is None or note not in was.notes)
     if (orphaned := status.condition("Orphaned")) and not (was and was.condition("Orphaned")):
         yield orphaned.message
 
