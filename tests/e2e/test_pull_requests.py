@@ -117,16 +117,16 @@ def test_a_manifests_text_stays_text(project, desk):
 
 def test_sixty_open_pull_requests_and_an_idle_poll(project, desk, caplog):
     start = project.tip()
-    heads = [project.commit({DEMO: workers(count)}, on=start) for count in (3, 4, 5)] * 20
-    project.push(*(f"{head}:refs/heads/change-{place}" for place, head in enumerate(heads)))
-    numbers = [project.open(f"change-{place}") for place in range(60)]
+    heads = [project.commit({DEMO: workers(count)}, on=start) for count in (3, 4, 5)]
+    for head in heads:  # Gitea opens one for each such ref, far sooner than its API does
+        project.push(*(f"{head}:refs/for/main/{head[:8]}-{copy}" for copy in range(20)))
     desk.poll()
-    comments = project.call("GET", "/issues/comments?limit=50") + project.call(
-        "GET", "/issues/comments?limit=50&page=2"
-    )
-    plans = {int(each["pull_request_url"].rpartition("/")[2]): each["body"] for each in comments}
-    assert len(comments) == 60
-    assert all(re.search(rf"\*\*{place % 3 + 1} nodes? added", plans[n]) for place, n in enumerate(numbers))
+    pages = (project.call("GET", f"/issues/comments?limit=50&page={page}") for page in (1, 2))
+    comments = [each for page in pages for each in page]
+    assert len(comments) == len({each["pull_request_url"] for each in comments}) == 60
+    for added, head in enumerate(heads, 1):
+        plan = re.compile(rf"{head[:10]}.*\*\*{added} nodes? added", re.DOTALL)
+        assert sum(bool(plan.search(each["body"])) for each in comments) == 20
 
     caplog.set_level(logging.DEBUG, "controller.reviews")
     desk.poll()
@@ -134,4 +134,4 @@ def test_sixty_open_pull_requests_and_an_idle_poll(project, desk, caplog):
     desk.restart()
     desk.poll()
     assert caplog.text.count("planning") == 60 and "commented" not in caplog.text
-    assert [len(project.statuses(head)) for head in heads[:3]] == [1, 1, 1]
+    assert [len(project.statuses(head)) for head in heads] == [1, 1, 1]
