@@ -9,6 +9,7 @@ from schemas import manifest
 from schemas.balancers import Balancers
 from schemas.documents import Document, Location, field_name
 from schemas.findings import Findings
+from schemas.loopback import LOCAL_NETWORK
 from schemas.policy import read_annotations
 from schemas.pools import Pools
 from schemas.problems import Invalid, Problem, errors_among
@@ -27,7 +28,7 @@ _RESERVED = {
     IPv4Network("224.0.0.0/3"): "a reserved range",
 }
 _CLOUD_NETWORK = {IPv4Network("10.0.0.0/16"): "the clouds' own network"}
-_LOCAL_NETWORK = {IPv4Network("198.18.0.0/22"): "the local provider's own network"}
+_LOCAL_NETWORK = {LOCAL_NETWORK: "the local provider's own network"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from schemas.record import Published, Record
+from schemas.spec import Mirrors
 
 LOCAL_NETWORK = IPv4Network("198.18.0.0/22")
+_MIRROR = f"http://{LOCAL_NETWORK[1]}"
+LOCAL_MIRRORS = Mirrors(apt=f"{_MIRROR}/debian", kubernetes=f"{_MIRROR}/kubernetes", images=_MIRROR)
 LOCAL_TTL = 5  # seconds, of the local provider's DNS answers
 _FIRST_ADDRESS, _ADDRESSES = IPv4Address("127.1.0.0"), 254 << 16
 _FIRST_PORT, _PORTS = 20000, 10000

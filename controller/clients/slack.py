@@ -81,7 +81,7 @@ class Slack:
     def check(self) -> None:
         """Raises unless Slack knows the token or the webhook. Nothing is posted."""
         try:
-            self._call("auth.test" if self.threads else None, {})
+            self._call("auth.test", {}) if self.threads else self._call(None, {"text": ""})
         except Refused as refusal:
             # A live webhook gets as far as complaining that the message is empty.
             if self.threads or refusal.code not in _EMPTY:

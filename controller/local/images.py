@@ -9,6 +9,7 @@ from controller.errors import PermanentError
 from controller.local import COREDNS_TAG, debian, kubernetes_debs, mirror, oci
 from controller.local.programs import require_support, run
 from controller.local.shelf import shelf_in, shelved
+from schemas.spec import version_numbers
 
 READY_MADE = "debian-13"
 SUITES = {READY_MADE: debian.SUITE, "debian-13-bare": "trixie", "debian-12-bare": "bookworm"}
@@ -36,6 +37,8 @@ def prepare(cache: Path, image: str, kubernetes: str) -> Image:
         raise PermanentError(f"The local provider has no image {image!r}. Use one of: {', '.join(SUITES)}.")
     if not re.fullmatch(r"\d+\.\d+\.\d+", kubernetes):
         raise PermanentError(f"Local nodes need a released version such as 1.34.3, not {kubernetes!r}.")
+    if version_numbers(kubernetes) < (1, 31):  # older ones need crictl, which the mirror lacks
+        raise PermanentError(f"Local nodes need Kubernetes 1.31 or later, not {kubernetes}.")
     require_support()
     packages = (f"kubernetes-{part}=={kubernetes}" for part in ("server", "client"))
     binaries = conda_prefix(cache, *packages) / "bin"
