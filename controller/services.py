@@ -21,7 +21,7 @@ class Services:
         config: Config,
         poll_soon: Callable[[], None],
         wake: Callable[[str], None],
-        wrote: Callable[[], None] = lambda: None,
+        wrote: Callable[[], None],
     ) -> None:
         self.config = config
         self.poll_soon = poll_soon

@@ -7,9 +7,12 @@ from functools import cached_property
 
 from controller.backups.archive import Archive, Backup
 from controller.backups.taking import BEFORE_RESTORE, take
+from controller.clients.age import require_lasting
 from controller.clients.cluster import ClusterLink
-from controller.clients.state_branch import Conflict
+from controller.clients.secrets import require
+from controller.clients.state_branch import Conflict, StateBranch
 from controller.config import Config
+from controller.declared import Declared
 from controller.errors import PermanentError, TemporaryError
 from controller.folder import ClusterFolder
 from controller.planning import quorum
@@ -17,8 +20,6 @@ from controller.planning.conditions import summarize
 from controller.planning.planner import Plan
 from controller.planning.restore import against_version, begin_restore
 from controller.planning.situation import NOT_FOUNDED, Wish
-from controller.services import Services
-from controller.wishes import CommitReader
 from schemas.observed import Observed
 from schemas.record import Record
 
@@ -28,8 +29,9 @@ MOST_TRIES = 10
 class RestoreRequest:
     def __init__(self, config: Config, key: str) -> None:
         self._key = key
-        self._services = Services(config, lambda: None, lambda _: None, lambda: None)
-        self._archive = Archive(config, lambda: self._services.state.key)
+        self._state = StateBranch(config)
+        self._declared = Declared(config)
+        self._archive = Archive(config, lambda: self._state.key)
         self._folder, self.record = self._read()
 
     def choose(self, backup_id: str | None) -> Backup:
@@ -52,8 +54,8 @@ class RestoreRequest:
     @cached_property
     def observed(self) -> Observed:
         """Raises if the new machines could not be made, or the old ones not reached, for want of a secret."""
-        self._read_secrets()
-        self._services.require_means(self.record.spec)
+        require_lasting(self._state.key, self.record.spec)
+        require(self.record.spec, self._declared.secret)
         if not self.record.founded:
             return NOT_FOUNDED
         with closing(self._link()) as link:
@@ -97,7 +99,7 @@ class RestoreRequest:
         raise TemporaryError(f"a controller keeps writing the record of {self._key}: try again")
 
     def _read(self) -> tuple[ClusterFolder, Record]:
-        state = self._services.state
+        state = self._state
         folder = ClusterFolder(state, state.refresh(), self._key, lambda: True)
         if (record := folder.record) is None or record.destroying:
             raise PermanentError(f"{self._key} has not been built, or is being destroyed")
@@ -105,14 +107,5 @@ class RestoreRequest:
             raise PermanentError(f"{self._key} is suspended: remove the annotation keelwright/suspend first")
         return folder, record
 
-    def _read_secrets(self) -> None:
-        source = self._services.source
-        snapshot = source.poll()
-        files = CommitReader(source.read).parse(snapshot).fleet.secrets
-        contents = source.read(snapshot.files[file].id for file in files.values())
-        self._services.sealed_secrets = {
-            ref: contents[snapshot.files[file].id] for ref, file in files.items()
-        }
-
     def _link(self) -> ClusterLink:
-        return ClusterLink(self._folder.keys, self._services.secret)
+        return ClusterLink(self._folder.keys, self._declared.secret)
