@@ -15,8 +15,8 @@ WORKDIR /usr/src/keelwright
 COPY controller/errors.py controller/
 COPY controller/clients/cache.py controller/clients/conda_install.py controller/clients/tools.py controller/clients/
 COPY deploy/stock.py deploy/
-COPY pyproject.toml constraints.tx[t] ./
-RUN touch constraints.txt && python3 -m venv /opt/keelwright/venv \
+COPY pyproject.toml constraints.txt ./
+RUN python3 -m venv /opt/keelwright/venv \
     && python -m deploy.stock requirements | pip install --no-cache-dir --constraint constraints.txt --requirement /dev/stdin \
     && python -m deploy.stock tools
 

@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from tests.support.commands import Office
+from tests.support.commands import Office, plain_secret, sealed
 from tests.support.image import build_image, buildah, output_of
 from tests.support.lab import eventually
 from tests.support.paths import ROOT
@@ -29,16 +29,24 @@ def container():
 
 
 @pytest.fixture
-def inside(container, tmp_path):
+def office(tmp_path):
+    return Office(tmp_path)
+
+
+@pytest.fixture
+def inside(container, office, tmp_path):
     """Makes the command that runs the image's entry point, with the test's folder at /data."""
-    Office(tmp_path)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for path in (tmp_path, *tmp_path.rglob("*")):
-        os.chown(path, USER, USER)
     entry_point = json.loads(output_of(buildah("inspect", container)))["OCIv1"]["config"]["Entrypoint"]
     settings = ["--env=KEELWRIGHT_REPO=/data/remote.git", "--env=KEELWRIGHT_AGE_KEY_FILE=/data/age.key"]
     options = ["--isolation=chroot", f"--volume={tmp_path}:/data", *settings]
-    return lambda *arguments: buildah("run", *options, container, "--", *entry_point, *arguments)
+
+    def command(*arguments):
+        for path in (tmp_path, *tmp_path.rglob("*")):
+            os.chown(path, USER, USER)
+        return buildah("run", *options, container, "--", *entry_point, *arguments)
+
+    return command
 
 
 def test_it_validates_and_synthesizes(inside, tmp_path):
@@ -48,10 +56,14 @@ def test_it_validates_and_synthesizes(inside, tmp_path):
     assert "aws_instance" in json.loads(stack.read_text())["resource"] and stack.stat().st_uid == USER
 
 
-def test_every_tool_is_inside_and_runs(inside):
+def test_every_tool_is_inside_and_runs(inside, office):
+    secret = sealed(plain_secret("gcp-credentials", credentials="{}", gcpproject="shop"), office.identity)
+    cluster = (ROOT / "examples/gcp.yaml").read_text()
+    office.repository.push({"clusters/gcp.yaml": cluster, "clusters/key.yaml": secret})
     report = output_of(inside("doctor"))
     tools = re.findall(r"^ok +(\w+) +/opt/keelwright/bin/", report, re.MULTILINE)
     assert tools == ["tofu", "kubectl", "sops", "helm"] and re.search(r"^ok +programs", report, re.MULTILINE)
+    assert re.search(r"^ok +providers +can run here: gcp$", report, re.MULTILINE)
 
 
 def test_the_daemon_runs_under_an_init_process_and_ends_in_good_order(inside, tmp_path):

@@ -30,12 +30,12 @@ def output_of(command, **options):
     return done.stdout.strip()
 
 
-def build_image(providers=""):
+def build_image():
     with locked(STORE / "lock"):
         if not _id_of(BASE):
             _make_base()
         before = _id_of(IMAGE)
-        arguments = ["--build-arg", f"BASE={BASE}", "--build-arg", f"PROVIDERS={providers}"]
+        arguments = ["--build-arg", f"BASE={BASE}", "--build-arg", "PROVIDERS=gcp"]
         options = ["--layers", "--isolation=chroot", "--pull-never", "--tag", IMAGE]
         output_of(buildah("build", *options, *arguments, ROOT))
         if before and before != _id_of(IMAGE):  # with the layers that only it had
