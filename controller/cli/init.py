@@ -10,14 +10,18 @@ import typer
 NEXT = """
 Keep a copy of the age key somewhere safe: without it, no controller can manage these clusters. Next:
 
-    export KEELWRIGHT_AGE_KEY_FILE={key} KEELWRIGHT_REPO={repo}
+    export KEELWRIGHT_AGE_KEY_FILE={key}
     cd {repo}{secrets}
     keelwright validate . && git add --all && git commit --message 'Add a cluster'
+    {publish}
     keelwright doctor && keelwright sync
 """
 SECRETS = """
-    # Edit the manifest, write each Secret that its first lines name, and encrypt it:
-    sops encrypt --in-place FILE"""
+    sops encrypt --in-place FILE    # for each Secret that the manifest's first lines name, once written"""
+HERE = 'export KEELWRIGHT_REPO="$PWD"'
+# The state goes where the manifests are, and that of real machines must not live in one person's clone.
+PUSHED = """git remote add origin ADDRESS && git push --set-upstream origin HEAD    # an empty repository
+    export KEELWRIGHT_REPO=ADDRESS"""
 
 
 def init(
@@ -41,4 +45,5 @@ def init(
     for line in lay_out(folder.expanduser(), provider, key):
         typer.echo(line)
     places = {"key": shlex.quote(str(key)), "repo": shlex.quote(str(folder.expanduser().resolve()))}
-    typer.echo(NEXT.format(**places, secrets="" if provider == "local" else SECRETS), nl=False)
+    secrets, publish = ("", HERE) if provider == "local" else (SECRETS, PUSHED)
+    typer.echo(NEXT.format(**places, secrets=secrets, publish=publish), nl=False)
