@@ -207,7 +207,7 @@ def test_a_dead_load_balancer_node_leaves_dns_blocks_nothing_and_catches_up(lab)
     def serves_the_new_port(node):
         return "hello" in outside(lab, f"echo hello | socat -t20 - TCP:{address_of(lab, node)}:703")
 
-    eventually(lambda: any("Address already in use" in work.problem for work in lab.stored(Status).work), 300)
+    eventually(lambda: "Address already in use" in str(lab.record().clocks.get(f"route {alive}")), 300)
     assert "hello" in outside(lab, f"echo hello | socat -t20 - TCP:{address_of(lab, alive)}:700")
     lab.on(alive, "systemctl stop squatter")
     eventually(lambda: serves_the_new_port(alive), 300)
