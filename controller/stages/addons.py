@@ -94,7 +94,19 @@ class _Release:
                 f"{longhorn.NAMESPACE} patch settings.longhorn.io {longhorn.CONSENT} --type=merge "
                 """-p '{"value":"true"}'"""
             )
+        objects = helm.objects_of(self._api, self._entry.namespace, self._name)
         self._with_helm(partial(self._helm.uninstall, self._name, hooks=bool(consent)))
+
+        def lingering() -> list[str]:
+            """Helm's own wait can end before it has seen them all."""
+            objects[:] = [
+                reference
+                for reference in objects
+                if (thing := self._door.find(*reference)) and "deletionTimestamp" in thing["metadata"]
+            ]
+            return [f"waiting for {kind} {name} to be deleted" for _, kind, _, name in objects]
+
+        wait_for(self._job, self._name, lingering, QUICKEST_LOOK)
 
     def _with_helm(self, operation: Callable[[list[str]], None]) -> None:
         job, namespace = self._job, self._entry.namespace

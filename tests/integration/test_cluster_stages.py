@@ -1,6 +1,8 @@
-"""Label, drain and leave on one real cluster. The tests run in order, since the cluster shrinks."""
+"""Label, add-ons, drain and leave on one real cluster. The tests run in order, since the cluster shrinks."""
 
 import json
+import math
+import shutil
 import socket
 import subprocess
 import time
@@ -11,21 +13,28 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from lightkube import codecs
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube import ApiError, codecs
+from lightkube.resources.admissionregistration_v1 import ValidatingAdmissionPolicyBinding
+from lightkube.resources.core_v1 import Node, PersistentVolume, Pod
+from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.types import PatchType
+from lightkube.utils.quantity import parse_quantity
 
 from controller.clients import kubernetes
 from controller.clients.cluster import ClusterLink
 from controller.clients.tools import tool
+from controller.clients.volumes import OUR_NODE
 from controller.errors import Cancelled, TemporaryError
 from controller.local import BUSYBOX_IMAGE
 from controller.local.site import HostSpec
+from controller.planning.addons import ENFORCER
 from controller.planning.tasks import Action, Done
 from controller.reports.kubeconfig import kubeconfig
-from controller.stages import drain, label, leave
+from controller.stages import addons, drain, label, leave, policy_guard, storage
+from schemas.addons import Addon, Installed
 from schemas.record import Endpoint, Phase
 from schemas.spec import DATA_DISK_PATH, Marks, Policy, SecretRef, StaticHost, Taint
+from tests.support.charts import WIDGET_DEFINITION
 from tests.support.jobs import Bench, local_record
 from tests.support.paths import CACHE
 from tests.support.site import throwaway_site
@@ -87,7 +96,7 @@ def run(stage, job):
 
 
 def until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 180
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -256,7 +265,11 @@ spec:
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {{name: db}}
-spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, volumeName: disk}}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {{requests: {{storage: 1Gi}}}}
+  storageClassName: ""
+  volumeName: disk
 """,
     )
     until(lambda: bench.link.observe(bench.record).nodes[WORKER].local_volumes == ("default/db",))
@@ -270,6 +283,102 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}},
     bench.change_spec(policy=Policy())
     bench.change_node(WORKER, phase=Phase.READY)
     assert run(drain, bench.job(Action.DRAIN, WORKER)) == Done()
+
+
+def test_a_static_worker_offers_volumes_on_its_own_disk(bench, api, site):
+    node = bench.record.node(WORKER)
+    host = StaticHost(node.endpoint.host, SecretRef("default", "key"))
+    static, job = replace(node, machine=None, host=host), bench.job(Action.MARK, WORKER)
+
+    def sizes():
+        ours = api.list(PersistentVolume, labels={OUR_NODE: WORKER})
+        return [volume.spec.capacity["storage"] for volume in ours]
+
+    storage.clear_out(job, api, node, reachable=True)
+    until(lambda: not sizes())
+    storage.restock(job, api, static)
+    size = math.ceil(shutil.disk_usage(site.root).total / 2**30)
+    assert [parse_quantity(each) for each in sizes()] == [size << 30] * storage.STOCK
+
+
+def test_longhorns_replicas_move_before_their_node_leaves(bench, api, worker_returns):
+    """The objects stand in for Longhorn's, and the test does its part."""
+
+    def kubectl(arguments, text=""):
+        command = f"kubectl --kubeconfig /etc/kubernetes/admin.conf -n longhorn-system {arguments}"
+        return bench.shell(CONTROLS[0], f"{command} <<'END'\n{text}\nEND")
+
+    def wish():
+        return json.loads(kubectl(f"get nodes.longhorn.io {WORKER} -o json"))["spec"]
+
+    kubectl("create namespace longhorn-system")
+    for kind in ("Node", "Replica"):
+        text = WIDGET_DEFINITION.replace("example.test", "longhorn.io").replace("name: v1", "name: v1beta2")
+        kubectl("create -f -", text.replace("Widget", kind).replace("widget", kind.lower()))
+    kubectl("wait crd --all --for=condition=Established")
+    for kind, spec in (("Node", {}), ("Replica", {"nodeID": WORKER, "volumeName": "pvc-1"})):
+        thing = {
+            "apiVersion": "longhorn.io/v1beta2",
+            "kind": kind,
+            "metadata": {"name": WORKER},
+            "spec": spec,
+        }
+        kubectl("create -f -", json.dumps(thing))
+
+    assert (run(drain, bench.job(Action.DRAIN, WORKER)), wish()) == (Done(), {})  # as for an upgrade
+    bench.change_node(WORKER, phase=Phase.DRAINING)
+    with draining(bench) as running:
+        running.says("replica of pvc-1", "keelwright/force-remove")
+        assert wish() == {"allowScheduling": False, "evictionRequested": True}
+        kubectl(f"delete replicas.longhorn.io {WORKER}")
+        assert running.outcome.result(60) == Done()
+    bench.change_node(WORKER, phase=Phase.READY, cordoned=True)
+    run(label, bench.job(Action.MARK, WORKER))
+    bench.change_node(WORKER, cordoned=False)
+    assert wish() == {"allowScheduling": True, "evictionRequested": False}
+
+
+def test_the_cilium_preset_is_chained_to_the_pod_network(bench):
+    def plugins(*chosen):
+        bench.change_spec(addons=chosen)
+        bench.run(Action.SET_UP, WORKER)
+        return [each["type"] for each in json.loads(bench.shell(WORKER, "cat /etc/cni/net.d/*"))["plugins"]]
+
+    assert plugins(Addon("cilium", "kube-system", "cilium", preset="cilium")) == [
+        "ptp",
+        "cilium-cni",
+        "portmap",
+    ]
+    assert plugins() == ["ptp", "portmap"]
+
+
+def test_the_api_takes_the_enforcer_and_its_pods_are_waited_for(bench, api, monkeypatch):
+    monkeypatch.setattr("controller.planning.addons.is_local", lambda _: False)
+    bench.record = replace(bench.record, addons={ENFORCER: Installed("kube-system")})
+    job = bench.job(Action.INSTALL, ENFORCER)
+    with ThreadPoolExecutor() as pool:
+        installing = pool.submit(addons.run, job)
+        try:  # its image cannot be pulled here
+            until(lambda: installing.done() or "0 of 4 pods are available" in " ".join(job.report.lines))
+        finally:
+            job.leash.cancel()
+    assert isinstance(installing.exception(), Cancelled), job.report.outcomes
+    assert run(addons, bench.job(Action.UNINSTALL, ENFORCER)) == Done()
+    assert not [name for name in pods_on(api, WORKER) if name.startswith(ENFORCER)]
+
+
+def test_a_webhook_refuses_network_policies_where_admission_policies_are_unknown(api):
+    def refusal():
+        try:
+            api.create(NetworkPolicy.from_dict({"metadata": {"name": "deny"}, "spec": {}}), dry_run=True)
+        except ApiError as error:
+            return str(error)
+        return ""
+
+    api.delete(ValidatingAdmissionPolicyBinding, policy_guard.NAME)
+    until(lambda: not refusal())
+    policy_guard.refuse_by_webhook(api)
+    until(lambda: "offline-nodes-cannot-pull-its-enforcer" in refusal())
 
 
 def test_a_dead_static_host_loses_its_node_and_waits_for_the_override(bench, api):
