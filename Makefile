@@ -2,7 +2,9 @@ BIN := .venv/bin
 # Local nodes need root, and so do the tests that build them.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
-	apt-utils gpg gpg-agent buildah systemd
+	apt-utils gpg gpg-agent buildah systemd e2fsprogs openssl
+# Real clusters mostly wait. A module's tests stay together and in order, as they share a cluster.
+SIDE_BY_SIDE := --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: demo demo-remove test bench check lint packages reference
 
@@ -13,13 +15,13 @@ demo-remove:
 	$(SUDO) $(BIN)/keelwright demo --remove
 
 test: packages .venv/installed
-	$(SUDO) $(BIN)/pytest --durations=15
+	$(SUDO) $(BIN)/pytest $(SIDE_BY_SIDE) --durations=15
 
 bench: packages .venv/installed
 	$(SUDO) $(BIN)/python -m tests.benchmarks $(BENCH)
 
 check: lint
-	$(BIN)/pytest -q -m "not slow"
+	$(BIN)/pytest $(SIDE_BY_SIDE) -q -m "not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -21,13 +21,13 @@ AUTHORITY_LIFETIME = timedelta(days=30 * 365)
 CLOCK_SKEW = timedelta(hours=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class KeyPair:
     public: str  # for an authority or a client, the certificate
     private: str = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ClusterKeys:
     seed: str = field(repr=False)
     kubernetes_ca: KeyPair

@@ -29,6 +29,7 @@ from controller.services import Services
 from controller.stages.job import Job, Reporter
 from schemas.observed import Observed
 from schemas.record import Record
+from schemas.scaling import autoscaled_pools
 from schemas.status import Status
 
 if TYPE_CHECKING:
@@ -174,13 +175,21 @@ class ClusterWorker:
         if record is None or record.owner != services.lease.owner:
             services.give_up(self.key)
         if record is None and self._link:
-            self._link.close()
-            self._link = None
+            self._hang_up()
             services.poll_soon()
         elif record and record.founded and not record.destroying and self._link and not self.watching:
-            if services.crowded and not self._under_way() and not services.backups.busy(self.key):
-                self._link.rest()
             services.backups.when_due(record, self._link)
+            at_rest = not (
+                self._under_way() or services.backups.busy(self.key) or autoscaled_pools(record.spec)
+            )
+            if services.crowded and at_rest and self.status and self.status.ready.status == "True":
+                self._hang_up()
+
+    def _hang_up(self) -> None:
+        with self._lock:
+            link, self._link = self._link, None
+        if link:
+            link.close()
 
     def _diagnose(self) -> "Diagnosis":
         from controller.diagnosis import diagnose

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from schemas.workload import Workload
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SeenNode:
     ready: bool
     version: str  # the kubelet's, without the "v"
@@ -13,7 +13,7 @@ class SeenNode:
     volumes_due: bool = False  # its free volumes run low, or released ones wait to be wiped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """A member of etcd, as etcd lists it."""
 
@@ -22,7 +22,7 @@ class Member:
     learner: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Observed:
     api_error: str | None = None  # why the API did not answer; then `nodes` is empty
     nodes: dict[str, SeenNode] = field(default_factory=dict)

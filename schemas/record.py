@@ -22,7 +22,7 @@ class Phase(StrEnum):
     LEFT = "Left"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Endpoint:
     """How a machine is reached."""
 
@@ -35,7 +35,7 @@ class Endpoint:
     data_device: str | None = None  # a stable path or glob of the data disk, where it needs mounting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str  # a DNS label of at most 40 characters, never used twice in a cluster
     pool: str
@@ -74,7 +74,7 @@ class Node:
         return pool_key(self.pool, self.role, self.balancer)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class KeptDisk:
     """A data disk whose node has gone."""
 
@@ -83,7 +83,7 @@ class KeptDisk:
     machine: Machine
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Stack:
     """A provider's resources. The entry, with its secret reference, stays until they are all gone."""
 
@@ -93,7 +93,7 @@ class Stack:
     drift: tuple[str, ...] = ()  # resources that differ from the stack
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Published:
     """A load balancer's DNS records, as its provider's stack is to hold them."""
 
@@ -103,7 +103,7 @@ class Published:
     addresses: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clock:
     """How long something has been under way. It survives retries and restarts."""
 
@@ -115,7 +115,7 @@ class Clock:
     permanent: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Origin:
     """Where the spec came from."""
 
@@ -124,7 +124,7 @@ class Origin:
     file: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     id: str  # the name, shortened to 24 characters, a dash and five random ones; it tags all that is ours
     spec: ClusterSpec  # the last one accepted

@@ -6,7 +6,7 @@ from schemas.spec import ClusterSpec, Machine, Pool
 from schemas.workload import Resources
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Capacity:
     """What a node of some type offers to pods."""
 
@@ -14,7 +14,7 @@ class Capacity:
     architecture: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Backoff:
     """A pool that could not grow. It is forgotten once a newer node joins, or the machine is edited."""
 
@@ -25,7 +25,7 @@ class Backoff:
     error: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scaling:
     capacities: dict[str, Capacity] = field(default_factory=dict)  # by type of machine
     backoffs: dict[str, Backoff] = field(default_factory=dict)  # by pool key

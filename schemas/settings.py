@@ -63,9 +63,9 @@ class MirrorSettings(Model):
 
 class AccessSettings(Model):
     ssh: list[Cidr] = Field(
-        list(Access.ssh), min_length=1, description="Who may reach SSH; the controller must be among them."
+        list(Access().ssh), min_length=1, description="Who may reach SSH; the controller must be among them."
     )
-    api: list[Cidr] = Field(list(Access.api), description="Who may reach the Kubernetes API.")
+    api: list[Cidr] = Field(list(Access().api), description="Who may reach the Kubernetes API.")
 
 
 class SettingsFile(Model):

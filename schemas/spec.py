@@ -55,20 +55,20 @@ def pool_key(name: str, role: Role, balancer: str | None) -> str:
     return f"{role}/{balancer}/{name}" if balancer else f"{role}/{name}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SecretRef:
     namespace: str
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Provider:
     name: str
     type: ProviderType
     secret: SecretRef | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Machine:
     """What a dynamic node is made from. A change of any field replaces the node."""
 
@@ -85,7 +85,7 @@ class Machine:
     spot: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StaticHost:
     """A server that the user owns. Its endpoint is its identity."""
 
@@ -95,14 +95,14 @@ class StaticHost:
     username: str = "root"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Taint:
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Marks:
     """Labels, annotations and taints."""
 
@@ -111,7 +111,7 @@ class Marks:
     taints: tuple[Taint, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pool:
     """One use of a manifest's node pool: a pool listed as both control and compute gives two."""
 
@@ -130,7 +130,7 @@ class Pool:
         return pool_key(self.name, self.role, self.balancer)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Listener:
     """A load-balancer role."""
 
@@ -143,7 +143,7 @@ class Listener:
     sticky: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Dns:
     provider: str
     zone: str
@@ -151,20 +151,20 @@ class Dns:
     alternative_names: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Balancer:
     name: str
     listeners: tuple[Listener, ...]
     dns: Dns
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Proxy:
     endpoint: str
     bypass: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Mirrors:
     """Where nodes get software from, when not from upstream."""
 
@@ -173,7 +173,7 @@ class Mirrors:
     images: str | None = None  # a registry that stands for every other
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Access:
     """The address ranges that a cloud's firewall lets in."""
 
@@ -181,7 +181,7 @@ class Access:
     api: tuple[str, ...] = ("0.0.0.0/0",)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Policy:
     """How the controller treats the cluster: from keelwright.yaml and `keelwright/` annotations."""
 
@@ -199,7 +199,7 @@ class Policy:
         return self.deadlines.get(stage, DEFAULT_DEADLINES[stage])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ClusterSpec:
     namespace: str
     name: str

@@ -17,7 +17,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Condition:
     type: ConditionType
     status: Truth
@@ -26,7 +26,7 @@ class Condition:
     lastTransitionTime: str  # noqa: N815 (the Kubernetes API's name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class NodeStatus:
     name: str
     pool: str
@@ -40,7 +40,7 @@ class NodeStatus:
     volumes: tuple[str, ...] = ()  # claims on local volumes, which would hold back its removal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Work:
     """A step that is under way, or was."""
 
@@ -53,7 +53,7 @@ class Work:
     ended: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Status:
     name: str
     id: str
@@ -75,7 +75,7 @@ class Status:
         return self.conditions[0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FleetStatus:
     """The newest commit that a controller has read.
 

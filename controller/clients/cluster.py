@@ -17,7 +17,7 @@ from controller.clients.pod_watch import PodWatch
 from controller.clients.ssh import Login, Session, parse_key
 from controller.clients.threads import in_background
 from controller.clients.tunnel import Identity, Tunnel
-from controller.clients.volumes import local_claims
+from controller.clients.volumes import look_at_volumes
 from controller.errors import PermanentError, TemporaryError
 from controller.keys import ClusterKeys
 from controller.planning import wiring
@@ -60,7 +60,6 @@ class ClusterLink:
         self._last_good = ""
         self._awaited: set[str] = set()
         self._watch: PodWatch | None = None
-        self._users = 0
 
     def login(self, node: Node) -> Login:
         endpoint = node.endpoint
@@ -81,8 +80,7 @@ class ClusterLink:
     def run(self, node: Node, command: str, timeout: float = 30) -> str:
         """The output of a shell script, run as root. Raises `ssh.Unreachable` or `ssh.CommandFailed`."""
         if node.role == "control":
-            with self._in_use():
-                return self._reach(node).session.run(command, timeout)
+            return self._reach(node).session.run(command, timeout)
         with closing(self.session(node)) as session:
             return session.run(command, timeout)
 
@@ -94,7 +92,7 @@ class ClusterLink:
         def answered(name: str) -> None:
             self._last_good = name
 
-        with self._in_use(), kubernetes.client(kubernetes.AnyServer(servers, answered)) as api:
+        with kubernetes.client(kubernetes.AnyServer(servers, answered)) as api:
             yield api
 
     def etcd(self, node: Node) -> Etcd:
@@ -103,12 +101,11 @@ class ClusterLink:
     def members(self, record: Record) -> tuple[EtcdMember, ...] | None:
         """etcd's members as of now; None if none answers. Joining and leaving nodes are asked too."""
         started = time.monotonic()
-        with self._in_use():
-            asked = {in_background(each.view): each for each in map(self._reach, _control_nodes(record))}
-            for call, control in asked.items():
-                timeout = SILENT_MEMBER_TIMEOUT if control.silent else LOOK_TIMEOUT
-                if wait([call], started + timeout - time.monotonic()).not_done or call.exception():
-                    control.silent = True
+        asked = {in_background(each.view): each for each in map(self._reach, _control_nodes(record))}
+        for call, control in asked.items():
+            timeout = SILENT_MEMBER_TIMEOUT if control.silent else LOOK_TIMEOUT
+            if wait([call], started + timeout - time.monotonic()).not_done or call.exception():
+                control.silent = True
         views = [call.result() for call in asked if call.done() and not call.exception()]
         return membership(views, record.nodes)
 
@@ -139,25 +136,9 @@ class ClusterLink:
         finally:
             self._awaited.discard(node_name)
 
-    def rest(self) -> None:
-        """Hangs up until the next use, unless pods are watched or a call is under way."""
-        with self._lock:
-            if not (self._watch or self._users):
-                self._keep_only([])
-
     def close(self) -> None:
         self._end_watch()
         self._keep_only([])
-
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        with self._lock:
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
 
     def _best_first(self, record: Record) -> list[Node]:
         return sorted(wiring.api_servers(record), key=lambda node: node.name != self._last_good)
@@ -193,9 +174,11 @@ class ClusterLink:
     def _seen_nodes(self, record: Record) -> tuple[list[core_v1.Node], dict[str, SeenNode]]:
         with self.api(record) as api:
             nodes = list(api.list(core_v1.Node))
-            claims = local_claims(api, nodes)
+            claims, due = look_at_volumes(api, nodes)
         return nodes, {
-            name: SeenNode(kubernetes.is_ready(node), kubernetes.kubelet_version(node), claims.get(name, ()))
+            name: SeenNode(
+                kubernetes.is_ready(node), kubernetes.kubelet_version(node), claims.get(name, ()), name in due
+            )
             for node in nodes
             if node.metadata and (name := node.metadata.name)
         }

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any
 
-from slack_sdk import WebClient, WebhookClient
-from slack_sdk.errors import SlackApiError, SlackClientError
 
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
@@ -50,6 +48,8 @@ class Refused(PermanentError):
 
 class Slack:
     def __init__(self, config: Config) -> None:
+        from slack_sdk import WebClient, WebhookClient  # only a controller that uses Slack pays for it
+
         token, webhook = (config.slack_token or "").strip(), (config.slack_webhook_url or "").strip()
         for secret in (token, webhook, webhook.rstrip("/").rpartition("/")[2]):
             conceal(secret)
@@ -97,6 +97,8 @@ class Slack:
         return self._call(method, plain)
 
     def _call(self, method: str | None, body: dict[str, Any]) -> Any:
+        from slack_sdk.errors import SlackApiError, SlackClientError
+
         try:
             if method:
                 return self._bot.api_call(method, json=body)

@@ -11,6 +11,7 @@ from schemas.spec import Stage
 
 QUEUE = "queued"  # the key of the clock that runs while the controller's budget holds a cluster back
 STALL_FACTOR = 3
+MOST_ERRORS = 3  # that one step shows
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ def timed_steps(plan: Plan, doing: Mapping[str, str]) -> list[TimedStep]:
             groups.setdefault((task.stage, clock.started), []).append((task, clock))
     steps = []
     for (stage, started), group in groups.items():
-        worst = max((clock for _, clock in group), key=lambda clock: (clock.permanent, bool(clock.error)))
+        clocks = sorted((clock for _, clock in group), key=lambda clock: not clock.permanent)
+        errors = "; ".join([*dict.fromkeys(clock.error for clock in clocks if clock.error)][:MOST_ERRORS])
         waiting = "; ".join(dict.fromkeys(filter(None, (t.waits_for or doing.get(t.key) for t, _ in group))))
         subjects = tuple(task.subject for task, _ in group if task.why) or (group[0][0].subject,)
         steps.append(
-            TimedStep(stage, subjects, started, policy.deadline(stage), worst.error, worst.permanent, waiting)
+            TimedStep(stage, subjects, started, policy.deadline(stage), errors, clocks[0].permanent, waiting)
         )
     if queue := record.clocks.get(QUEUE):
         steps.append(
