@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any
 
-
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
 from controller.redaction import conceal, redact
