@@ -1,23 +1,26 @@
 BIN := .venv/bin
 # Local nodes need root, and so do the tests that build them.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
-PACKAGES := git openssh-client openssh-server python3-venv runc iproute2 mmdebstrap debian-archive-keyring \
-	apt-utils gpg gpg-agent buildah systemd e2fsprogs openssl
+FOR_NODES := git openssh-client python3-venv runc iproute2 mmdebstrap debian-archive-keyring apt-utils gpg gpg-agent
+FOR_TESTS := openssh-server buildah systemd e2fsprogs openssl
+missing = $(shell for name in $(1); do dpkg-query -W -f '$${Status}' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done)
+install = $(if $(call missing,$(1)),$(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+	apt-get install -qq -y --no-install-recommends $(call missing,$(1)),@true)
 # Real clusters mostly wait. A module's tests stay together and in order, as they share a cluster.
 SIDE_BY_SIDE := --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo demo-remove test bench check lint packages reference
+.PHONY: demo demo-remove test bench check lint packages test-packages reference
 
-demo: packages .venv/installed
+demo: .venv/installed
 	$(SUDO) $(BIN)/keelwright demo
 
 demo-remove:
 	$(SUDO) $(BIN)/keelwright demo --remove
 
-test: packages .venv/installed
+test: test-packages .venv/installed
 	$(SUDO) $(BIN)/pytest $(SIDE_BY_SIDE) --durations=15
 
-bench: packages .venv/installed
+bench: .venv/installed
 	$(SUDO) $(BIN)/python -m tests.benchmarks $(BENCH)
 
 check: lint
@@ -34,9 +37,10 @@ reference: .venv/installed
 	$(BIN)/python -m docs.generate
 
 packages:
-	@test "$$(dpkg-query -W -f '$${db:Status-Abbrev}\n' $(PACKAGES) 2>&1 | sort -u)" = "ii " || { \
-		$(SUDO) apt-get update -qq && \
-		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $(PACKAGES); }
+	$(call install,$(FOR_NODES))
+
+test-packages:
+	$(call install,$(FOR_TESTS))
 
 .venv/installed: pyproject.toml constraints.txt | packages
 	python3 -m venv .venv

@@ -8,6 +8,7 @@ from ipaddress import IPv4Network
 
 from controller.planning.naming import node_name
 from controller.planning.situation import Concern, Situation
+from controller.planning.tasks import Action
 from schemas.record import Node, Phase, Record
 from schemas.spec import POD_NETWORK, Machine, Pool, StaticHost
 
@@ -188,11 +189,21 @@ def _wanted(record: Record, pool: Pool, nodes: list[Node]) -> list[tuple[StaticH
     size = record.sizes[pool.key]
     missing = size - sum(not node.leaving and fits(node, pool) for node in nodes)
     if outdated := [node for node in nodes if node.joined and not node.dead and not fits(node, pool)]:
-        room = size + batch_size(pool.surge, size, pool.role == "control") - sum(not n.dead for n in nodes)
+        room = (
+            size
+            + batch_size(pool.surge, size, pool.role == "control")
+            - sum(_takes_room(record, n) for n in nodes)
+        )
         return [(None, _difference(outdated[0], pool))] * min(missing, room)
     if replaced := [node for node in nodes if node.leaving and (node.dead or not node.joined)]:
         return [(None, replaced[0].why)] * missing
     return [(None, f"the pool grows to {size}" if nodes else f"new pool of {size}")] * missing
+
+
+def _takes_room(record: Record, node: Node) -> bool:
+    """A machine that its provider fails to delete must not hold up a move away from that provider."""
+    clock = record.clocks.get(f"{Action.DELETE} {node.name}")
+    return not node.dead and not (clock and clock.error)
 
 
 def _arrivals(record: Record) -> tuple[Record, list[Concern]]:

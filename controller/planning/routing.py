@@ -54,7 +54,7 @@ def route_tasks(now: Situation) -> list[Task]:
                 continue
             if node.phase == Phase.CONFIGURED and _is_known(now, node):
                 tasks.append(Task(Action.ROUTE, node.name, inputs, why=node.why))
-            elif _has_clients(node) and not _has_routes(record, node, inputs):
+            elif _has_clients(node) and record.routes.get(node.name) != inputs:
                 tasks.append(Task(Action.ROUTE, node.name, inputs, why="its ports or targets change"))
     return tasks
 
@@ -109,11 +109,6 @@ def _targets(record: Record, listener: Listener) -> list[Node]:
 
 def _has_clients(node: Node) -> bool:
     return node.phase == Phase.READY or (node.phase == Phase.DRAINING and node.joined and not node.drained)
-
-
-def _has_routes(record: Record, node: Node, routes: str) -> bool:
-    """A task that was begun and cut short may have left it other routes than those on record."""
-    return record.routes.get(node.name) == routes and f"{Action.ROUTE} {node.name}" not in record.clocks
 
 
 def _is_known(now: Situation, node: Node) -> bool:

@@ -135,14 +135,17 @@ class Simulation:
             members = [node for node in nodes if node.pool_key == pool.key]
             assert pool.min_size <= len(members) <= pool.max_size
             assert all(node.machine == pool.machine for node in members)
-            assert all(pool.marks.labels.items() <= world.nodes[n.name].marks.labels.items() for n in members)
+            if pool.balancer:
+                assert all(world.hosts[node.name].targets for node in members)
+                assert world.dns == {node.endpoint.address for node in members}
+            else:
+                assert all(
+                    pool.marks.labels.items() <= world.nodes[n.name].marks.labels.items() for n in members
+                )
         names = {node.name for node in nodes}
         assert {node.pool_key for node in nodes} <= {pool.key for pool in spec.pools}
-        assert (
-            names
-            == set(world.nodes)
-            == {name for name, host in world.hosts.items() if host.provider or host.kubelet}
-        )
+        assert names == {name for name, host in world.hosts.items() if host.provider or host.kubelet}
+        assert set(world.nodes) == {node.name for node in nodes if node.pod_range}
         assert world.etcd == {node.name: True for node in nodes if node.role == "control"}
         assert all(world.hosts[name].peers == names for name in names)
         assert all(each.version == spec.version and not each.cordoned for each in world.nodes.values())
@@ -185,7 +188,7 @@ class Simulation:
         self._write(record, status)
         assert_condition_rules(status)
         if status.ready.status == "True":
-            assert all(self.world.ready(node.name) for node in record.nodes), "Ready was not seen"
+            assert all(self.world.ready(n.name) for n in record.nodes if n.pod_range), "Ready was not seen"
 
     def remove(self):
         self._write(None, None)

@@ -6,7 +6,7 @@ import pytest
 
 from controller.planning.tasks import Action
 from tests.simulation.harness import Simulation
-from tests.support.specs import cluster, pool, small, static_pool
+from tests.support.specs import balanced, cluster, pool, small, static_pool
 
 CHANGES = {
     "build": (None, small()),
@@ -34,6 +34,7 @@ CHANGES = {
         small(workers=1),
         cluster(pool("control", "control", 1), pool("workers", "compute", 1, provider="two")),
     ),
+    "replace a load balancer while its targets shrink": (balanced("small", workers=2), balanced("large")),
     "destroy": (small(), None),
 }
 

@@ -6,7 +6,7 @@ the controller or fail the stage. The model asserts what must never happen, what
 
 from dataclasses import dataclass, field
 
-from controller.planning import wiring
+from controller.planning import routing, wiring
 from controller.planning.tasks import Action, Done, Failed, Survey
 from schemas.observed import Member, Observed, SeenNode
 from schemas.record import Endpoint, Phase
@@ -26,6 +26,7 @@ class Host:
     peers: set = field(default_factory=set)
     api_servers: set = field(default_factory=set)
     kubelet: bool = False
+    targets: set | None = None  # of a load balancer that serves
 
 
 @dataclass
@@ -44,6 +45,8 @@ class World:
         self.nodes = {}
         self.etcd = {}  # member → whether it votes
         self.version = None
+        self.dns = set()
+        self.providers_down = set()
         self.on_removal = lambda name: None
 
     def running(self, name):
@@ -68,8 +71,14 @@ class World:
             return Observed("no control node answers")
         if not self.has_quorum() or not any(self.running(node.name) for node in wiring.api_servers(record)):
             return Observed("the API times out", members=members)
+        balancers = frozenset(
+            name for name, host in self.hosts.items() if host.up and host.targets is not None
+        )
         return Observed(
-            None, {n: SeenNode(self.ready(n), each.version) for n, each in self.nodes.items()}, members
+            None,
+            {n: SeenNode(self.ready(n), each.version) for n, each in self.nodes.items()},
+            members,
+            balancers,
         )
 
     def stage(self, tasks, record):
@@ -95,6 +104,9 @@ class World:
 
     def _apply(self, tasks, record):
         provider = tasks[0].provider
+        if provider in self.providers_down:
+            yield from ((task, Failed("the provider does not answer")) for task in tasks)
+            return
         ours = [node for node in record.nodes if node.machine and node.machine.provider == provider]
         deleting = {task.subject for task in tasks if task.action == Action.DELETE}
         missing = {node.name for node in ours if node.endpoint and node.name not in self.hosts} - deleting
@@ -138,6 +150,8 @@ class World:
         self.disks.pop(task.subject, None)
 
     def _update_stack(self, record, task):
+        if published := [each for each in record.names.values() if each.provider == task.provider]:
+            self.dns = {address for each in published for address in each.addresses}
         self.networks.add(task.provider)
 
     def _delete_stack(self, record, task):
@@ -217,6 +231,8 @@ class World:
         if registered := self.nodes.get(node.name):
             if node.phase == Phase.DRAINING and not registered.cordoned:
                 self.on_removal(node)
+            routed = (host.targets or () for host in self.hosts.values() if host.up)
+            assert not any(node.mesh_address in targets for targets in routed), "it still gets traffic"
             registered.cordoned = True
             yield EFFECT
             registered.drained = True
@@ -232,6 +248,16 @@ class World:
         yield EFFECT
         self.version = max(self.version, task.inputs, key=version_numbers)
         registered.version = task.inputs
+        yield EFFECT
+
+    def _route(self, record, node, task):
+        yield EFFECT
+        routes = routing.routes_of(record, node.balancer)
+        self.hosts[node.name].targets = {address for route in routes for address in route.targets}
+        yield EFFECT
+
+    def _withdraw(self, record, node, task):
+        assert f"address of {node.name}" not in self.dns, "it is still in DNS"
         yield EFFECT
 
     def _renew(self, record, node, task):

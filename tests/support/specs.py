@@ -5,7 +5,7 @@ from dataclasses import replace
 from controller.planning.preview import preview, unbuilt
 from controller.planning.situation import Wish
 from schemas.record import Origin
-from schemas.spec import ClusterSpec, Machine, Pool, Provider, SecretRef, StaticHost
+from schemas.spec import Balancer, ClusterSpec, Dns, Listener, Machine, Pool, Provider, SecretRef, StaticHost
 
 NOW = 1_800_000_000.0
 
@@ -45,3 +45,13 @@ def wish(spec, revision="a1"):
 
 def built(spec):
     return preview(wish(spec), unbuilt(spec), NOW).after
+
+
+def balanced(server_type, workers=1):
+    listener = Listener("web", "tcp", 80, 30080, (("workers", "compute"),))
+    return cluster(
+        pool("control", "control", 1),
+        pool("workers", "compute", workers),
+        pool("edge", "loadbalancer", 1, server_type, balancer="lb"),
+        balancers=(Balancer("lb", (listener,), Dns("one", "example.test")),),
+    )

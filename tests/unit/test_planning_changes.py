@@ -10,8 +10,8 @@ from controller.planning.situation import Wish
 from controller.planning.tasks import Action
 from schemas.codec import from_yaml, to_yaml
 from schemas.record import Phase, Record
-from schemas.spec import Balancer, Dns, Listener, Marks, Provider
-from tests.support.specs import NOW, built, cluster, pool, small, static_pool, wish, with_policy
+from schemas.spec import Marks, Provider
+from tests.support.specs import NOW, balanced, built, cluster, pool, small, static_pool, wish, with_policy
 
 
 def change(before, after, **more):
@@ -207,16 +207,6 @@ def test_destruction_cleans_static_hosts_and_drains_nothing():
     result = preview(Wish(destroy=True), built(spec), NOW)
     assert [step.action for step in result.steps] == [Action.DELETE, Action.LEAVE, Action.DELETE_STACK]
     assert not result.after.nodes and not result.after.stacks
-
-
-def balanced(server_type, workers=1):
-    listener = Listener("web", "tcp", 80, 30080, (("workers", "compute"),))
-    return cluster(
-        pool("control", "control", 1),
-        pool("workers", "compute", workers),
-        pool("edge", "loadbalancer", 1, server_type, balancer="lb"),
-        balancers=(Balancer("lb", (listener,), Dns("one", "example.test")),),
-    )
 
 
 def test_a_new_load_balancer_node_serves_and_is_in_dns_before_the_old_one_goes():

@@ -209,3 +209,19 @@ def test_an_edit_that_is_reverted_after_its_step_was_cut_is_undone():
     simulation.push(labelled("a"))
     simulation.settle()
     simulation.assert_matches_spec()
+
+
+def test_a_pool_moves_whole_from_a_provider_that_is_down_and_its_old_machines_stay_on_record():
+    def placed(provider):
+        return cluster(pool("control", "control", 1), pool("workers", "compute", 4, provider=provider))
+
+    simulation = running(placed("lost"))
+    old = stop(simulation, "workers", 4)
+    simulation.world.providers_down.add("lost")
+    simulation.push(placed("one"))
+    wait(simulation, 900)
+    assert sum(map(simulation.world.ready, simulation.world.nodes)) == 5
+    assert set(old) <= {node.name for node in simulation.record.nodes}
+    simulation.world.providers_down.clear()
+    simulation.settle()
+    simulation.assert_matches_spec()

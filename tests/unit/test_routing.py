@@ -5,10 +5,10 @@ from dataclasses import replace
 import yaml
 
 from controller.keys import new_cluster_keys
-from controller.planning import routing
+from controller.planning import effects, routing
 from controller.planning.planner import plan
 from controller.planning.preview import preview
-from controller.planning.tasks import Action
+from controller.planning.tasks import Action, Task
 from controller.reports.kubeconfig import kubeconfig
 from schemas.loopback import openings
 from schemas.observed import Member, Observed, SeenNode
@@ -105,7 +105,7 @@ def test_a_new_node_is_routed_once_its_targets_know_it_and_is_not_in_dns_before(
 def test_a_route_that_was_cut_short_is_done_again_though_its_cause_has_passed():
     record = built(balanced())
     name = nodes(record, "edge")[0].name
-    begun = replace(record, clocks={f"route {name}": Clock(NOW, "route", "other", attempts=1)})
+    begun = effects.begun(record, [Task(Action.ROUTE, name, "other")])
     assert (subjects(look(record), Action.ROUTE), subjects(look(begun), Action.ROUTE)) == (set(), {name})
 
 
