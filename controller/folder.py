@@ -103,7 +103,7 @@ class ClusterFolder:
         with self._lock:
             self._write(files, events, fleet_row(status))
             self.record, self.status = record, status
-        for event in events.splitlines():
+        for event in filter(None, events.splitlines()):
             log.info("%s", event)
 
     def remove(self) -> None:

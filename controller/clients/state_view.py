@@ -11,7 +11,7 @@ from controller.clients.git_cache import GitCache
 from controller.clients.git_objects import subfolders
 
 BRANCH = "refs/heads/keelwright/state"
-ANCHOR = "refs/keelwright/state"  # moves with the branch, out of reach of a forge's buttons
+ANCHOR = "refs/keelwright/anchor"  # moves with the branch, out of reach of a forge's buttons
 LEASES = "refs/keelwright/leases/"
 # Patterns, since fetching a plain name fails when the ref is absent.
 STATE_REFS = (f"{BRANCH}*", "refs/keelwright/*")

@@ -21,7 +21,10 @@ def story(
         *_ends(before, after),
         *_starts(starting),
     ]
-    return "\n".join(f"{status.name}: {' '.join(event.split())}" for event in events or ["update the status"])
+    subject, *body = (
+        f"{status.name}: {' '.join(event.split())}" for event in events or ["update the status"]
+    )
+    return "\n".join([subject, "", *body]).strip()
 
 
 def _verdict(was: Status | None, status: Status) -> Iterator[str]:

@@ -92,7 +92,7 @@ def test_the_state_branch_tells_the_story(lab):
     assert f"for commit {lab.revision[:10]} by Test Author" in story
     moves = [line.split("→ ")[1].split()[0] for line in story.splitlines() if worker in line and "→" in line]
     assert moves == ["Planned", "Provisioned", "Configured", "Ready"]
-    assert "Ready=True" in story.splitlines()[-1] or "Ready=True" in lab.repository.git("log", "-1", STATE)
+    assert story.index("Ready=Unknown") < story.index("start join") < story.index("Ready=True")
     folder = "clusters/default/demo"
     assert set(lab.repository.git("ls-tree", "-r", "--name-only", STATE).split()) == {
         "README.md",

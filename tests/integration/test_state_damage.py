@@ -10,7 +10,7 @@ from controller.errors import PermanentError
 from tests.support.git import Repository, git
 
 A = "clusters/default/a"
-BRANCH, ANCHOR = "refs/heads/keelwright/state", "refs/keelwright/state"
+BRANCH, ANCHOR = "refs/heads/keelwright/state", "refs/keelwright/anchor"
 
 
 @pytest.fixture(autouse=True)
