@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import clusters, commands, fleet
+from tests.benchmarks import clusters, commands, fleet, reactions
 from tests.benchmarks.figures import Figures
 
 BENCHMARKS = {
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "replace": clusters.replace_workers,
     "upgrade": clusters.upgrade,
     "recovery": clusters.recovery,
+    "autoscaler": reactions.autoscaler,
+    "pull-request": reactions.pull_request,
     "commands": commands.commands,
     "fleet": fleet.thousand,
     "fleet-large": fleet.ten_thousand,

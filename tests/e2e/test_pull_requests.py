@@ -6,8 +6,8 @@ import re
 import pytest
 
 from tests.support.forges import Desk
-from tests.support.gitea import Project, free_port, running_gitea
-from tests.support.lab import eventually
+from tests.support.gitea import Project, running_gitea
+from tests.support.lab import eventually, free_port
 from tests.support.manifests import manifest, pool
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,6 @@ import contextlib
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ import httpx2
 
 from controller.clients.tools import conda_prefix
 from tests.support.git import git
-from tests.support.lab import eventually
+from tests.support.lab import eventually, free_port
 from tests.support.paths import CACHE
 
 PASSWORD = "marker-gitea-password"
@@ -43,12 +42,6 @@ ALLOWED_HOST_LIST = loopback
 [log]
 LEVEL = Warn
 """
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Gitea:
