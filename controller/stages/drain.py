@@ -11,6 +11,7 @@ from lightkube.resources import core_v1
 
 from controller.clients import kubernetes, longhorn
 from controller.clients.volumes import local_claims
+from controller.clients.workload import MIRROR_POD, UPGRADE_LOCK
 from controller.planning.tasks import Done
 from controller.stages.job import Job
 from controller.stages.label import OUR_CORDON
@@ -18,8 +19,6 @@ from controller.stages.parallel import on_each_node
 from controller.stages.patience import wait_for
 from schemas.record import Node, Phase
 
-UPGRADE_LOCK = "claudie.io/upgrade-lock"
-MIRROR_POD = "kubernetes.io/config.mirror"
 SETTLE = 1.5  # kube-proxy writes its rules at most once a second
 STUCK_AFTER = timedelta(seconds=10)  # past the end of a pod's grace period
 
