@@ -85,18 +85,21 @@ def mesh_and_growth(folder, figures):
 
 
 def replace_workers(folder, figures):
-    """Ours goes one node at a time, its default. The baseline is allowed all four at once."""
-    work = "replace the type of 4 workers"
+    """The baseline does all four at once. Ours goes one at a time unless its surge is raised."""
+    work, at_once = "replace the type of 4 workers", "the same, with a surge of 100%"
     with product(folder) as lab:
         converge(lab, sized(1, 4))
         settle()
         with figures.timing(work):
             converge(lab, sized(1, 4, "1cpu-3gb"))
+        settle()
+        with figures.timing(at_once):
+            converge(lab, sized(1, 4, annotations={"keelwright/surge.workers": "100%"}))
     with reference(folder, 1, 4) as baseline:
         baseline.pipeline()
         settle()
         old, new = baseline.workers, ["n6", "n7", "n8", "n9"]
-        with figures.timing(work, "baseline"):
+        with figures.timing(work, "baseline"), figures.timing(at_once, "baseline"):
             baseline.workers = old + new
             baseline.pipeline()
             baseline.play("remove.yml", leaving=old)

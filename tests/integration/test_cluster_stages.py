@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 from lightkube import ApiError, codecs
 from lightkube.resources.admissionregistration_v1 import ValidatingAdmissionPolicyBinding
-from lightkube.resources.core_v1 import Node, PersistentVolume, Pod
+from lightkube.resources.core_v1 import Node, PersistentVolume, PersistentVolumeClaim, Pod
 from lightkube.resources.networking_v1 import NetworkPolicy
 from lightkube.types import PatchType
 from lightkube.utils.quantity import parse_quantity
@@ -283,6 +283,8 @@ spec:
     bench.change_spec(policy=Policy())
     bench.change_node(WORKER, phase=Phase.READY)
     assert run(drain, bench.job(Action.DRAIN, WORKER)) == Done()
+    api.delete(PersistentVolumeClaim, "db")
+    until(lambda: not bench.link.observe(bench.record).nodes[WORKER].local_volumes)
 
 
 def test_a_static_worker_offers_volumes_on_its_own_disk(bench, api, site):
