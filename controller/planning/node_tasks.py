@@ -24,6 +24,10 @@ class NodeTasks:
         self._record = now.record
         self._gets_traffic = {Action.DRAIN: routes_are_moving, Action.WITHDRAW: dns_is_moving}
         self._mesh = wiring.mesh_digest(now.record)
+        by_version = {node.version: node for node in now.record.nodes}
+        self._setups = {
+            version: wiring.setup_digest(now.record, node) for version, node in by_version.items()
+        }
         self._controls = [n for n in now.record.nodes if n.role == "control" and n.phase != Phase.LEFT]
         self._api_obstacle = f"the API does not answer: {now.observed.api_error}" if now.blind else ""
         self._marks: dict[tuple[object, ...], str] = {}
@@ -53,7 +57,7 @@ class NodeTasks:
             return None
         if node.leaving and (node.drained or not node.joined):
             return None
-        setup = wiring.setup_digest(self._record, node)
+        setup = self._setups[node.version]
         if node.setup != setup and not node.leaving and not node.upgrade_to:
             why = "the proxy, a mirror or a preset changes" if node.setup else node.why
             return Task(Action.SET_UP, node.name, setup, why=why)
@@ -65,9 +69,7 @@ class NodeTasks:
         record, control = self._record, node.role == "control"
         action = Action.JOIN if record.founded else Action.INIT
         begun = self._now.begun(action, node.name)
-        prepared = node.setup == wiring.setup_digest(record, node) and wiring.same_peers(
-            node.mesh, self._mesh
-        )
+        prepared = node.setup == self._setups[node.version] and wiring.same_peers(node.mesh, self._mesh)
         if not record.founded:
             founds = node.name == record.founder and (begun or (prepared and node.mesh == self._mesh))
             # Two control planes with the same keys must never run side by side.

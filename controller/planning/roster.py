@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from functools import lru_cache
 from ipaddress import IPv4Network
+from itertools import islice
 
 from controller.planning.naming import node_name
 from controller.planning.situation import Concern, Situation
@@ -12,6 +14,8 @@ from controller.planning.tasks import Action
 from schemas.record import Node, Phase, Record
 from schemas.spec import POD_NETWORK, Machine, Pool, StaticHost
 
+POD_RANGES = tuple(map(str, IPv4Network(POD_NETWORK).subnets(new_prefix=24)))
+MOST_ADDRESSES = 2048  # far more than 256 nodes and their load balancers can take
 MANIFEST_FIELDS = {
     "server_type": "serverType",
     "disk_gb": "storageDiskSize",
@@ -206,6 +210,11 @@ def _takes_room(record: Record, node: Node) -> bool:
     return not node.dead and not (clock and clock.error)
 
 
+@lru_cache(maxsize=8)
+def _mesh_addresses(network: str) -> tuple[str, ...]:
+    return tuple(map(str, islice(IPv4Network(network).hosts(), MOST_ADDRESSES)))
+
+
 def _arrivals(record: Record) -> tuple[Record, list[Concern]]:
     pools = _by_pool(record)
     control_first = sorted(record.spec.pools, key=lambda pool: pool.role != "control")
@@ -213,8 +222,8 @@ def _arrivals(record: Record) -> tuple[Record, list[Concern]]:
     if not wanted:
         return record, []
     taken = {value for node in record.nodes for value in (node.mesh_address, node.pod_range)}
-    addresses = (a for a in map(str, IPv4Network(record.spec.network).hosts()) if a not in taken)
-    ranges = (r for r in map(str, IPv4Network(POD_NETWORK).subnets(new_prefix=24)) if r not in taken)
+    addresses = (each for each in _mesh_addresses(record.spec.network) if each not in taken)
+    ranges = (each for each in POD_RANGES if each not in taken)
     born: list[Node] = []
     for pool, host, why in wanted:
         runs_pods = pool.role != "loadbalancer"
