@@ -1,0 +1,53 @@
+"""The manual's examples are valid, and its links lead somewhere."""
+
+import re
+
+import pytest
+import yaml
+
+from schemas.settings import SettingsFile, parse_settings
+from tests.support.manifests import fleet_of, manifest, pool, provider
+from tests.support.paths import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+SETTINGS = {field.alias or name for name, field in SettingsFile.model_fields.items()}
+EXAMPLES = [
+    pytest.param(text, id=f"{page.relative_to(ROOT)}-{number}")
+    for page in PAGES
+    for number, text in enumerate(
+        re.findall(r"^```yaml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    )
+]
+
+
+def test_the_manual_has_examples():
+    assert sum("kind: InputManifest" in example.values[0] for example in EXAMPLES) >= 1
+
+
+@pytest.mark.parametrize("text", EXAMPLES)
+def test_example(text):
+    first = next(yaml.safe_load_all(text))
+    if "InputManifest" in text:
+        fleet = fleet_of(text)
+        assert fleet.clusters and not fleet.errors
+    elif isinstance(first, list):
+        name = first[0]["providerSpec"]["name"]
+        pools = [pool("control", provider=name), *first]
+        assert not fleet_of(manifest(providers=[provider(name, "hetzner")], pools=pools)).errors
+    elif set(first) == {"metadata"}:
+        assert not fleet_of(manifest(annotations=first["metadata"]["annotations"])).errors
+    elif SETTINGS & set(first):
+        assert not parse_settings(text.encode())[1]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
