@@ -2,8 +2,10 @@
 
 import base64
 import json
+import os
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx2
@@ -160,3 +162,20 @@ def test_shards_divide_the_clusters_and_a_change_of_their_number_keeps_one_owner
     alone.stop()
     lab.start("a", poll_interval="1s", shard="0/2")
     assert len(set(eventually(owners).values()) - {first}) == 2
+
+
+def test_status_shows_work_whose_owner_has_gone_quiet(lab):
+    lab.push(keyless())
+    controller = lab.start()
+    lab.wait(code=1)
+    assert "gone quiet" not in lab.run("status").stdout
+    controller.kill()
+    # Its last renewal, made to look ten minutes old.
+    tree, then = (
+        lab.repository.git("hash-object", "-wt", "tree", os.devnull),
+        f"{time.time() - 600:.0f} +0000",
+    )
+    (lab.folder / "renewal").write_text(f"tree {tree}\nauthor a <a> {then}\ncommitter a <a> {then}\n\nold\n")
+    renewal = lab.repository.git("hash-object", "-wt", "commit", str(lab.folder / "renewal"))
+    lab.repository.git("update-ref", f"refs/keelwright/leases/{lab.record().owner}", renewal)
+    assert f"{lab.record().owner}, which has gone quiet" in lab.run("status").stdout

@@ -1,5 +1,6 @@
 """Kill, stop and freeze the controller while it works on a real cluster."""
 
+import contextlib
 import shutil
 import signal
 
@@ -35,6 +36,11 @@ def kill_and_restart(lab):
     eventually(lambda: not any(map(is_supervisor, supervised)), 30)
 
 
+def await_mid_apply(lab):
+    """The first worker's disk is made just before the machines."""
+    eventually(lambda: any(map(lab.site.disks, lab.site.clusters())), 400, pause=0.01)
+
+
 def is_supervisor(process):
     return "supervisor.py" in command_line(process)
 
@@ -51,7 +57,7 @@ def assert_exactly_the_recorded_machines(lab, count):
 def test_a_kill_in_each_stage_of_a_build_repeats_no_finished_work(lab):
     lab.start()
     lab.push(sized(1))
-    eventually(lambda: lab.controllers[-1].runs("create-host"), pause=0.01)
+    await_mid_apply(lab)
     kill_and_restart(lab)
     lab.await_stage("configure")
     eventually(lambda: lab.controllers[-1].runs("set_up.yml"), pause=0.02)
@@ -59,7 +65,7 @@ def test_a_kill_in_each_stage_of_a_build_repeats_no_finished_work(lab):
     lab.await_stage("join")
     eventually(lambda: "admin.conf" in lab.on(lab.names("control")[0], "ls /etc/kubernetes || true"))
     kill_and_restart(lab)
-    lab.await_stage("label")
+    eventually(lambda: "start label" in lab.controllers[-1].log, 400, pause=0.01)
     kill_and_restart(lab)
     lab.wait()
     assert_exactly_the_recorded_machines(lab, 2)
@@ -81,7 +87,7 @@ def test_sigterm_saves_the_stack_gives_the_cluster_up_and_sync_finishes_beside_a
     controller = lab.controllers[-1]
     saves = lab.story().count("save the stack")
     lab.push(sized(1))
-    eventually(lambda: controller.runs("create-host"), pause=0.01)
+    await_mid_apply(lab)
     controller.stop()
     assert lab.record().owner is None
     assert lab.story().count("save the stack") > saves
@@ -95,7 +101,7 @@ def test_a_standby_adopts_the_machines_of_an_apply_whose_state_is_lost(lab):
     lab.push(sized(2))
     eventually(lambda: len(lab.site.hosts(cluster)) == 3, pause=0.01)
     for process in [psutil.Process(controller.process.pid), *controller.children()]:
-        if process.is_running():
+        with contextlib.suppress(psutil.NoSuchProcess):
             process.send_signal(signal.SIGKILL)
     controller.kill()
     shutil.rmtree(controller.home)
@@ -111,9 +117,7 @@ def test_a_frozen_owner_wakes_to_push_nothing_and_start_nothing(lab):
     lab.push(sized(1))
     lab.await_stage("drain")
     frozen.process.send_signal(signal.SIGSTOP)
-    owner = lab.record().owner
     successor = lab.start()
-    eventually(lambda: "gone quiet" in lab.run("status").stdout or lab.record().owner != owner)
     lab.wait()
     successor.stop()
     refs, attempts = lab.repository.refs(), set(frozen.home.glob("logs/**/*.log"))
