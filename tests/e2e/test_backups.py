@@ -108,5 +108,5 @@ def test_with_every_control_node_destroyed_a_restore_brings_the_cluster_back(lab
         pod["status"]["containerStatuses"][0]["containerID"]
         == lab.pod["status"]["containerStatuses"][0]["containerID"]
     )
-    assert {pod["spec"]["nodeName"] for pod in deploy(lab, "fresh")} == set(workers)
+    assert {pod["spec"]["nodeName"] for pod in deploy(lab, "fresh", apart=True)} == set(workers)
     assert f"restore backup {backup['id']}" in lab.story()

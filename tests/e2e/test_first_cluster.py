@@ -26,7 +26,7 @@ def lab(shared_lab):
 
 @pytest.fixture(scope="module")
 def pods(lab):
-    return deploy(lab)
+    return deploy(lab, apart=True)
 
 
 def fetch(lab, pod, address):

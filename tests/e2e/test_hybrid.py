@@ -89,7 +89,7 @@ def test_pods_on_the_static_hosts_reach_each_other(lab):
         for n in lab.get("nodes")["items"]
     }
     assert "bookworm" in systems["old"] and "trixie" in systems["new"]
-    first, second = deploy(lab)
+    first, second = deploy(lab, apart=True)
     assert first["spec"]["nodeName"] != second["spec"]["nodeName"]
     fetch = [
         "exec",

@@ -5,7 +5,7 @@ import yaml
 from controller.local import BUSYBOX_IMAGE
 
 
-def web(name="web", replicas=2, budget=None, cpu="20m", **pod_fields):
+def web(name="web", replicas=2, budget=None, cpu="20m", apart=False, **pod_fields):
     """A Deployment that answers with its pod's name, spread over nodes, and its Service on port 80."""
     labels = {"app": name}
     container = {
@@ -26,6 +26,9 @@ def web(name="web", replicas=2, budget=None, cpu="20m", **pod_fields):
         "topologySpreadConstraints": [spread],
         "containers": [container],
     }
+    if apart:  # spreading alone is only a wish
+        rule = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+        pod["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}}
     template = {"metadata": {"labels": labels}, "spec": pod | pod_fields}
     objects = [
         (
