@@ -6,12 +6,14 @@ from functools import cached_property
 
 from controller.clients.lease import TAKEOVER
 from controller.clients.state_branch import StateBranch
+from controller.cluster_names import find_cluster
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
 from controller.folder import ClusterFolder, cluster_keys_in, status_in, statuses_in
 from controller.planning.conditions import never_accepted
 from schemas.codec import from_yaml
 from schemas.problems import suggest
+from schemas.record import Record
 from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
 
 
@@ -36,12 +38,7 @@ class FleetView:
         return from_yaml(FleetStatus, text) if text else FleetStatus()
 
     def find(self, name: str) -> str | None:
-        """The key of the cluster called `name` or `namespace/name`."""
-        keys = self._keys()
-        found = sorted(key for key in keys if name.lower() in (key, key.partition("/")[2]))
-        if len(found) > 1:
-            raise PermanentError(f"{name} could be {' or '.join(found)}: give the namespace too")
-        return found[0] if found else None
+        return find_cluster(name, self._keys())
 
     def require(self, name: str) -> str:
         if key := self.find(name):
@@ -53,6 +50,12 @@ class FleetView:
 
     def folder(self, key: str) -> ClusterFolder:
         return ClusterFolder(self._state, self.view, key)
+
+    def built(self, name: str) -> tuple[ClusterFolder, Record]:
+        folder = self.folder(self.require(name))
+        if folder.record is None:
+            raise PermanentError(f"{folder.key} has not been built: see `keelwright status {name}`")
+        return folder, folder.record
 
     def status(self, key: str) -> Status | None:
         if status := status_in(self.view, key):

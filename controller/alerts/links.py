@@ -3,10 +3,9 @@
 import re
 from urllib.parse import quote
 
-from controller.clients.git import Remote
+from controller.clients.git import SSH_ADDRESS, Remote
 
 _WEB = re.compile(r"(https?://[^/]+)/(.+)")
-_SSH = re.compile(r"(?:git\+)?ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 _SSH_ONLY_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 
 
@@ -15,7 +14,7 @@ def status_page_url(repo_url: str, cluster_key: str) -> str | None:
     url = Remote.parse(repo_url).url
     if web := _WEB.fullmatch(url):
         site, path = web.groups()
-    elif ssh := _SSH.fullmatch(url):
+    elif ssh := SSH_ADDRESS.fullmatch(url):
         host, path = filter(None, ssh.groups())
         if path.startswith(("/", "~")) or "." not in host:  # a plain server, or an alias in the ssh config
             return None

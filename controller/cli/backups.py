@@ -31,14 +31,11 @@ def backups(
     from controller.backups.report import as_json, table
     from controller.clients.age import load_identity
 
-    fleet = open_fleet(config)
-    folder = fleet.folder(fleet.require(cluster))
-    if folder.record is None:
-        raise PermanentError(f"{folder.key} has not been built: see `keelwright status {cluster}`")
+    folder, record = open_fleet(config).built(cluster)
     archive = Archive(config, lambda: load_identity(config, state_exists=True))
-    found = archive.backups(folder.record.id)
+    found = archive.backups(record.id)
     if output is Output.JSON:
-        result = {"name": folder.key, "id": folder.record.id, "store": str(archive.store)}
+        result = {"name": folder.key, "id": record.id, "store": str(archive.store)}
         typer.echo(json.dumps(result | {"backups": list(map(as_json, found))}, indent=2))
     else:
         typer.echo(table(found, time.time()) if found else f"{archive.store} has no backup of {folder.key}.")

@@ -12,6 +12,7 @@ from controller.cli.completion import cluster_names
 from controller.cli.live import live
 from controller.cli.settings import duration, require_repo
 from controller.cli.validate import Output
+from controller.cluster_names import find_cluster
 from controller.config import Config
 from controller.errors import PermanentError
 from controller.redaction import redact
@@ -95,11 +96,8 @@ def kubeconfig(config: Config, cluster: Cluster) -> None:
     """Print an administrator's kubeconfig."""
     from controller.reports.kubeconfig import kubeconfig as render
 
-    fleet = open_fleet(config)
-    folder = fleet.folder(fleet.require(cluster))
-    if folder.record is None:
-        raise PermanentError(f"{folder.key} has not been built: see `keelwright status {cluster}`")
-    typer.echo(render(folder.record, folder.keys), nl=False)
+    folder, record = open_fleet(config).built(cluster)
+    typer.echo(render(record, folder.keys), nl=False)
 
 
 def logs(
@@ -110,11 +108,8 @@ def logs(
     """Show the tools' output for each attempt that ran in this work folder, oldest first."""
     from controller.stage_logs import attempt_logs, logged_clusters
 
-    found = [key for key in logged_clusters(config.home) if cluster.lower() in (key, key.partition("/")[2])]
-    if len(found) > 1:
-        raise PermanentError(f"{cluster} could be {' or '.join(found)}: give the namespace too")
-    if not found:
+    if (key := find_cluster(cluster, logged_clusters(config.home))) is None:
         raise PermanentError(f"{config.home} has no logs of {cluster}: they stay where the controller ran")
-    for path in attempt_logs(config.home, found[0]):
+    for path in attempt_logs(config.home, key):
         if stage in (None, path.stem.partition("-")[2]):
             typer.echo(path.read_bytes(), nl=False)

@@ -16,6 +16,10 @@ from git.exc import GitCommandNotFound
 from controller.errors import TemporaryError
 from controller.redaction import conceal, redact
 
+# Either form of an SSH remote. The groups that match are the host and the path.
+SSH_ADDRESS = re.compile(
+    r"(?:git\+)?ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)(.+)"
+)
 TIMEOUT = 30.0
 _TIMED_OUT = 124
 

@@ -7,7 +7,7 @@ from controller.clients.forges.gitea import Gitea
 from controller.clients.forges.github import GitHub
 from controller.clients.forges.gitlab import GitLab
 from controller.clients.forges.rest import Refused
-from controller.clients.git import Remote
+from controller.clients.git import SSH_ADDRESS, Remote
 from controller.config import Config
 from controller.errors import PermanentError
 from controller.redaction import conceal
@@ -17,7 +17,6 @@ __all__ = ["Check", "Comment", "Forge", "Pull", "Refused", "open_forge"]
 
 FORGES: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea, "forgejo": Gitea}
 _WEB = re.compile(r"(https?://[\w.:\[\]-]+)/([^?#\s]+)")
-_SSH = re.compile(r"(?:git\+)?ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
 
 def open_forge(config: Config) -> Forge:
@@ -33,7 +32,7 @@ def open_forge(config: Config) -> Forge:
 def _locate(address: str) -> tuple[str, str]:
     """The site, and the repository's path on it."""
     url = Remote.parse(address).url
-    if ssh := _SSH.fullmatch(url):
+    if ssh := SSH_ADDRESS.fullmatch(url):
         host, path = filter(None, ssh.groups())
         host = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}.get(host, host)
         url = f"https://{host}/{path}" if "." in host else url  # without a dot, an alias in the ssh config
