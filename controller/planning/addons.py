@@ -70,11 +70,12 @@ def addon_tasks(now: Situation, on_nodes: Sequence[Task]) -> list[Task]:
     staying = {name: wanted[name] for name in record.addons if name not in leaving}
     current = {name for name, addon in staying.items() if record.addons[name].inputs == _inputs(addon)}
     network = set(presets(wanted.values())) & {"cilium"}  # without it no pod starts
+    early = _with_their_needs(network, wanted)  # were these to wait for it, neither would ever come
     needed = {need for entry in leaving.values() for need in entry.needs}
     tasks = [
         Task(Action.INSTALL, name, _inputs(addon), why=_change(addon, record.addons[name]))
         for name, addon in staying.items()
-        if name not in current and ({*addon.needs, *network} - {name}) <= current
+        if name not in current and current.issuperset(addon.needs) and (name in early or network <= current)
     ] + [
         Task(Action.UNINSTALL, name, entry.namespace, why=_farewell(name, wanted))
         for name, entry in leaving.items()
@@ -103,6 +104,15 @@ def against_removing(spec: ClusterSpec, record: Record, doubt: str) -> str:
     if not (doubt and dropped):
         return ""
     return f"The add-ons {', '.join(sorted(dropped))} are not removed, as that may not be meant: {doubt}."
+
+
+def _with_their_needs(names: set[str], wanted: dict[str, Addon]) -> set[str]:
+    found, unread = set(names), list(names)
+    while unread:
+        fresh = set(wanted[unread.pop()].needs) - found
+        found |= fresh
+        unread += fresh
+    return found
 
 
 def _nodes_come_first(now: Situation, on_nodes: Sequence[Task]) -> bool:

@@ -111,6 +111,14 @@ def test_cilium_follows_the_nodes_and_comes_before_all_else():
     assert steps(spec, record) == ["install cilium", "install app", f"uninstall {ENFORCER}"]
 
 
+def test_what_cilium_depends_on_does_not_wait_for_it():
+    spec = having(
+        addon("app"), addon("base"), addon("cilium", "crds", preset="cilium"), addon("crds", "base")
+    )
+    installs = [f"install {name}" for name in ("base", "crds", "cilium", "app")]
+    assert steps(spec, unbuilt(spec)) == installs
+
+
 def test_longhorn_has_a_class_for_the_tag_of_each_worker():
     pools = pool("control", "control", 1), pool("a", "compute", 1, provider="My_Cloud")
     spec = cluster(
