@@ -1,6 +1,7 @@
 """Which unhealthy nodes are given up. Many failing at once is a partition, and replacing them would harm."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from controller.planning import quorum
@@ -10,6 +11,7 @@ from schemas.record import Node, Phase, Record
 PARTITION_SHARE = 0.4
 REPAIRS_PER_HOUR = 3
 HOUR = 3600
+VERSION_PATIENCE = 300
 
 
 def repair(now: Situation) -> tuple[Record, list[Concern]]:
@@ -17,6 +19,7 @@ def repair(now: Situation) -> tuple[Record, list[Concern]]:
     members = [node for node in record.nodes if _expected_healthy(node)]
     sick = [node for node in members if not now.healthy(node)]
     concerns = [_contradiction(node) for node in members if node.vanished and node not in sick]
+    concerns += _version_differences(now, members)
     partitions = _partitions(members, sick)
     for node in sick:
         key = f"unhealthy {node.name}"
@@ -48,6 +51,18 @@ def _contradiction(node: Node) -> Concern:
         "If that lasts, check that the credentials are for the account that holds it."
     )
     return Concern(f"unfound {node.name}", "MachineNotFound", message, alert_after=120)
+
+
+def _version_differences(now: Situation, members: list[Node]) -> Iterator[Concern]:
+    """No task mends a kubelet that was changed by hand, yet it keeps the cluster from being Ready."""
+    for node in members:
+        seen = now.observed.nodes.get(node.name) if node.pod_range else None
+        if seen and seen.ready and seen.version != node.version and not (node.upgrade_to or node.leaving):
+            message = (
+                f"{node.name} reports kubelet {seen.version}, not {node.version}. "
+                f"If that lasts, install {node.version} on it again."
+            )
+            yield Concern(f"version {node.name}", "VersionDiffers", message, VERSION_PATIENCE)
 
 
 def _places(node: Node) -> list[str]:

@@ -22,6 +22,7 @@ HEADLINES = {
     "PoolCannotGrow": "an autoscaled pool cannot grow",
     "AutoscalerBlind": "the autoscaler cannot see the pods",
     "MachineNotFound": "a provider cannot find a running node",
+    "VersionDiffers": "a node runs another version",
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from controller.planning.tasks import Action
+from controller.reports.alerts import cluster_alerts
 from schemas.spec import Marks
 from tests.simulation.harness import Simulation
 from tests.simulation.world import BROKEN_TYPE
@@ -176,6 +177,19 @@ def test_a_live_node_that_its_provider_cannot_find_is_not_replaced():
     )
     wait(simulation, 1000)
     assert not simulation.started and verdict(simulation) == ("Unknown", "MachineNotFound")
+
+
+def test_a_kubelet_that_was_changed_by_hand_is_told_of():
+    simulation = running(small())
+    name, node = next(iter(simulation.world.nodes.items()))
+    node.version = "1.33.9"
+    wait(simulation, 400)
+    planned = simulation.reconciler.last.plan
+    (alert,) = cluster_alerts(simulation.wish, planned, {}, "", None, simulation.time)
+    assert f"{name} reports kubelet 1.33.9, not 1.33.4" in dict(alert.facts)["Why"]
+    assert not simulation.started and verdict(simulation) == ("Unknown", "VersionDiffers")
+    node.version = "1.33.4"
+    simulation.settle()
 
 
 def test_an_orphan_keeps_running_and_names_the_line_that_destroys_it():
