@@ -102,6 +102,14 @@ class Published:
     hostnames: tuple[str, ...]  # relative to the zone
     addresses: tuple[str, ...] = ()
 
+    @property
+    def is_domain(self) -> bool:
+        """If not, the zone may go by the name that Google knows it by, and its domain is not known here."""
+        return "." in self.zone
+
+    def shown(self, hostname: str) -> str:
+        return f"{hostname}.{self.zone}" if self.is_domain else f"{hostname} in the zone {self.zone}"
+
 
 @dataclass(frozen=True, slots=True)
 class Clock:

@@ -85,7 +85,7 @@ def notes(record: Record) -> list[str]:
     lines = []
     for balancer, entry in record.names.items():
         if entry.addresses:
-            names = ", ".join(f"{host}.{entry.zone}" for host in entry.hostnames)
+            names = ", ".join(map(entry.shown, entry.hostnames))
             lines.append(f"Load balancer {balancer} is {names}, at {', '.join(entry.addresses)}")
         lines += [
             f"Port {each.port}/{each.protocol} of {balancer} is published on the controller's machine at "

@@ -55,7 +55,7 @@ def _balanced(record: Record) -> dict[str, str]:
         published = record.names.get(balancer.name)
         if not published or all(listener.target_port != API_PORT for listener in balancer.listeners):
             continue
-        if not is_local_zone(record, published):
+        if published.is_domain and not is_local_zone(record, published):
             host = published.hostnames[0].replace("*", "api")
             return {balancer.name: f"{host}.{published.zone}:{API_PORT}"}
         for each in openings(record, balancer.name):

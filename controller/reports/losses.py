@@ -45,10 +45,10 @@ def _items(plan: ClusterPlan, preview: Preview) -> Iterator[tuple[str, str, str]
     remaining = {(each.zone, host) for each in after.names.values() for host in each.hostnames}
     for each in before.names.values():
         gone = (host for host in each.hostnames if (each.zone, host) not in remaining)
-        yield from (("DNS name", "deleted", f"{host}.{each.zone}") for host in gone)
+        yield from (("DNS name", "deleted", each.shown(host)) for host in gone)
     for step in preview.steps:
-        if step.target and not after.destroying and (step.action in _OF_TARGETS or step.stage == "destroy"):
-            yield *_OF_TARGETS.get(step.action, ("item", "deleted")), step.target
+        if step.target and not after.destroying and step.action in _OF_TARGETS:
+            yield *_OF_TARGETS[step.action], step.target
 
 
 def _nodes(preview: Preview) -> Iterator[tuple[str, str, str]]:

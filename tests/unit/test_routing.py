@@ -160,6 +160,13 @@ def test_the_kubeconfig_names_the_apis_load_balancer():
     assert routing.notes(record)[0].startswith("Load balancer lb is k8s.example.test, at ")
 
 
+def test_a_managed_zone_that_goes_by_its_name_is_not_taken_for_a_domain():
+    spec = balanced(edges=1, more=[API], dns=Dns("one", "my-zone", "k8s"))
+    record = built(replace(spec, providers=(Provider("one", "gcp"),)))
+    assert servers(record) == [f"https://{nodes(record, 'edge')[0].endpoint.address}:6443"]
+    assert routing.notes(record)[0].startswith("Load balancer lb is k8s in the zone my-zone, at ")
+
+
 def test_a_local_load_balancer_is_reached_on_loopback_at_a_place_that_outlasts_its_nodes():
     def local(**changes):
         return replace(balanced(more=[API], **changes), providers=(Provider("one", "local"),))
