@@ -1,7 +1,7 @@
 """A plan as text and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controller.planning.conditions import orphan_notice
 from controller.planning.lateness import listing
@@ -36,6 +36,14 @@ class ClusterPlan:
         return same and not (self.steps or self.refusals or self.notes)
 
     @property
+    def held(self) -> bool:
+        """An edit has no step while something is wrong or paused, so it may have some afterwards."""
+        if self.preview is None or self.steps or not self.preview.concerns:
+            return False
+        before, after = self.preview.before.spec, self.preview.after.spec
+        return replace(before, policy=after.policy) != after
+
+    @property
     def counts(self) -> tuple[int, int]:
         return (len(self.preview.before.nodes), len(self.preview.after.nodes)) if self.preview else (0, 0)
 
@@ -51,7 +59,8 @@ class ClusterPlan:
         if self.wish.orphaned:
             return "orphaned: it keeps running"
         if not self.steps:
-            return "suspended" if after.spec.policy.suspend else "no change"
+            quiet = "no step for now" if self.held else "no change"
+            return "suspended" if after.spec.policy.suspend else quiet
         if not before.nodes:
             return f"new, with {counted(len(after.nodes), 'node')}"
         return ", ".join(_changes(before, after)) or "updated in place"

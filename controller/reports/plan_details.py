@@ -26,8 +26,10 @@ def details(plan: ClusterPlan, most: int) -> str:
     notes = [] if plan.wish.orphaned else plan.notes  # an orphan is told of among the losses
     if is_rolling_out(plan.status):
         notes = [UNDER_WAY, *notes]
-    quiet = spec_changes(preview.before, preview.after)
-    notes += [f"Needs no step: {each}" for each in quiet if not preview.steps or each.startswith("policy.")]
+    for change in spec_changes(preview.before, preview.after):
+        of_policy = change.startswith("policy.")
+        if of_policy or not preview.steps:
+            notes.append(f"{'No step for now' if plan.held and not of_policy else 'Needs no step'}: {change}")
     names = _Names(preview)
     parts = ["\n".join(f"- {names.text(note)}" for note in notes[:most])]
     if preview.steps:
