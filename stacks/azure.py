@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import astuple
 from typing import Any
 
 from schemas.record import Endpoint
@@ -32,11 +33,7 @@ def draw(stack: Blueprint, layout: Layout) -> None:
     stack.providers.append({"features": Block(), "resource_provider_registrations": "none"})
     if layout.regions:
         machines = {"type": "Microsoft.Compute/virtualMachines", "required_tags": layout.tags}
-        stack.census.append(
-            Lookup(
-                "azurerm_resources", machines, lambda found: [each["id"] for each in found["resources"] or []]
-            )
-        )
+        stack.census.append(Lookup("azurerm_resources", machines, _ids))
     for seat in layout.seats:
         Region(stack, layout, seat.machine.region).place(seat)
     dns.publish(stack, layout, _record, _values)
@@ -99,15 +96,8 @@ class Region:
 
     def _firewall(self, group: str) -> Resource:
         rules = [
-            _rule(
-                f"{rule.protocol}{rule.port}",
-                100 + n,
-                "Allow",
-                rule.protocol.title(),
-                str(rule.port),
-                rule.sources,
-            )
-            for n, rule in enumerate(self._layout.rules(group))
+            _rule(f"{protocol}{port}", 100 + number, "Allow", protocol.title(), str(port), sources)
+            for number, (protocol, port, sources) in enumerate(map(astuple, self._layout.rules(group)))
         ]
         # Azure's own last rules would let in the whole virtual network.
         rules.append(_rule("rest", LAST_PRIORITY, "Deny", "*", "*", (str(self._layout.network),)))
@@ -117,23 +107,15 @@ class Region:
         )
 
     def _interface(self, seat: Seat, firewall: Resource) -> Expr:
-        name = self._layout.node_name(seat)
         public = {"allocation_method": "Static", "sku": "Standard"}
-        address = self._add("azurerm_public_ip", "node", seat.node, name, public, meta=frozen())
+        address = self._own("azurerm_public_ip", "node", seat, public)
         addressing = Block(
             name="primary",
             subnet_id=self._subnet()["id"],
             private_ip_address_allocation="Dynamic",
             public_ip_address_id=address["id"],
         )
-        card = self._add(
-            "azurerm_network_interface",
-            "node",
-            seat.node,
-            name,
-            {"ip_configuration": addressing},
-            meta=frozen(),
-        )
+        card = self._own("azurerm_network_interface", "node", seat, {"ip_configuration": addressing})
         guarded = self._link(
             "azurerm_network_interface_security_group_association",
             seat,
@@ -151,16 +133,7 @@ class Region:
             "create_option": "Empty",
             "network_access_policy": "DenyAll",
         }
-        name = self._layout.node_name(seat, "data")
-        return self._add(
-            "azurerm_managed_disk",
-            "disk",
-            seat.node,
-            name,
-            attributes,
-            watch=("disk_size_gb",),
-            meta=frozen(),
-        )
+        return self._own("azurerm_managed_disk", "disk", seat, attributes, "data", watch=("disk_size_gb",))
 
     def _machine(self, seat: Seat, zone: str | Expr, interface: Expr) -> Resource:
         machine, name = seat.machine, self._layout.node_name(seat)
@@ -195,9 +168,13 @@ class Region:
             ABSENT,
         )
         kind = "azurerm_linux_virtual_machine"
-        return self._add(
-            kind, "machine", seat.node, name, attributes, stillborn=husk, watch=("size",), meta=frozen()
-        )
+        return self._own(kind, "machine", seat, attributes, stillborn=husk, watch=("size",))
+
+    def _own(
+        self, kind: str, label: str, seat: Seat, attributes: Attributes, *suffix: str, **more: Any
+    ) -> Resource:
+        name = self._layout.node_name(seat, *suffix)
+        return self._add(kind, label, seat.node, name, attributes, meta=frozen(), **more)
 
     def _add(
         self, kind: str, label: str, key: str, name: str, attributes: Attributes, **more: Any
@@ -213,6 +190,10 @@ class Region:
     def _link(self, kind: str, seat: Seat, attributes: Attributes, **more: Any) -> Resource:
         """Azure changes the case of ids now and then, which must not detach anything."""
         return self._stack.add(Resource(kind, "node", seat.node, attributes, meta=frozen(), **more))
+
+
+def _ids(found: Attributes) -> list[str]:
+    return [each["id"] for each in found["resources"] or []]
 
 
 def _rule(

@@ -10,10 +10,6 @@ from stacks.layout import Layout
 TTL = 60
 
 
-def full_name(host: str, zone: str) -> str:
-    return zone if host == "@" else f"{host}.{zone}"
-
-
 @dataclass(frozen=True)
 class RecordSet:
     label: str  # the name and key for its resource
@@ -26,7 +22,7 @@ class RecordSet:
 
     @property
     def name(self) -> str:
-        return full_name(self.host, self.zone)
+        return f"{self.host}.{self.zone}"
 
     @property
     def quoted(self) -> list[str]:
@@ -43,7 +39,7 @@ def publish(
     """A provider says which `resources` make a record set, and how to look up its present `values`."""
     for name in layout.names:
         # Not on the name itself, where others may need TXT records of their own.
-        beside = "_keelwright" if name.host == "@" else "_keelwright." + name.host.replace("*", "_wildcard")
+        beside = "_keelwright." + name.host.replace("*", "_wildcard")
         mark = RecordSet("dns-owner", name.key, name.zone, beside, "TXT", (layout.owner,))
         (owner,) = resources(stack, mark)
         addresses = RecordSet("dns", name.key, name.zone, name.host, "A", name.addresses, after(TTL, owner))

@@ -173,7 +173,7 @@ def _managed_zone(stack: Blueprint, records: dns.RecordSet) -> Expr:
 
 def _place(stack: Blueprint, records: dns.RecordSet) -> dict[str, str | Expr]:
     zone = _managed_zone(stack, records)
-    name = concat(dns.full_name(records.host, ""), Expr(f"{zone}.dns_name"))
+    name = concat(f"{records.host}.", Expr(f"{zone}.dns_name"))
     return {"managed_zone": Expr(f"{zone}.name"), "name": name, "type": records.type}
 
 

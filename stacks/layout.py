@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import IPv4Network, ip_network
+from ipaddress import IPv4Network
 from typing import Literal
 
 from schemas.loopback import openings
@@ -85,7 +85,7 @@ class Layout:
         self.seats = sorted(_seats(record, provider), key=lambda seat: seat.node)
         self.groups = {seat.group for seat in self.seats if seat.group}
         self.names = [
-            Name(published.zone.lower().rstrip("."), host.lower(), tuple(sorted(published.addresses)))
+            Name(published.zone, host, tuple(sorted(published.addresses)))
             for _, published in sorted(record.names.items())
             if published.provider == provider and published.addresses
             for host in published.hostnames
@@ -99,7 +99,7 @@ class Layout:
 
     @cached_property
     def network(self) -> IPv4Network:
-        mesh = ip_network(self._record.spec.network, strict=False)
+        mesh = IPv4Network(self._record.spec.network)
         return next(network for network in PRIVATE_NETWORKS if not network.overlaps(mesh))
 
     def subnet(self, number: int) -> str:
@@ -122,8 +122,8 @@ class Layout:
 
     def rules(self, group: str) -> list[Rule]:
         spec = self._record.spec
-        api = _ipv4(spec.access.api)
-        rules = {Rule("tcp", 22, _ipv4(spec.access.ssh)), Rule("udp", WIREGUARD_PORT)}
+        api = spec.access.api
+        rules = {Rule("tcp", 22, spec.access.ssh), Rule("udp", WIREGUARD_PORT)}
         listeners = [(balancer.name, each) for balancer in spec.balancers for each in balancer.listeners]
         if group == "control" and not self._record.api_is_balanced:
             rules.add(Rule("tcp", API_PORT, api))
@@ -134,12 +134,6 @@ class Layout:
         )
         # Some clouds read a rule with no source as open to all.
         return sorted(rule for rule in rules if rule.sources)
-
-
-def _ipv4(ranges: tuple[str, ...]) -> tuple[str, ...]:
-    """Machines have IPv4 addresses only."""
-    networks = (ip_network(text, strict=False) for text in ranges)
-    return tuple(sorted({str(network) for network in networks if network.version == 4}))
 
 
 def _seats(record: Record, provider: str) -> list[Seat]:

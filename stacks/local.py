@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 from stacks.blueprint import HOST_KEY, LOGIN_KEY, Blueprint, Cloud, Resource, frozen
-from stacks.dns import full_name
 from stacks.hcl import Expr, call, render
 from stacks.layout import Layout
 
@@ -50,7 +49,7 @@ def _publish(stack: Blueprint, layout: Layout) -> None:
     }
     if layout.names:
         zone = nothing | {
-            "names": {full_name(name.host, name.zone): name.addresses for name in layout.names},
+            "names": {f"{name.host}.{name.zone}": name.addresses for name in layout.names},
             "openings": list(map(asdict, layout.openings)),
         }
         stack.add(Resource(KIND, "dns-owner", "zone", {}))

@@ -24,6 +24,7 @@ COMPARTMENT = Expr("var.compartment")
 DATA_DEVICE = "/dev/oracleoci/oraclevdb"
 GONE = ("TERMINATING", "TERMINATED", "DETACHING", "DETACHED")
 PROTOCOLS = {"tcp": "6", "udp": "17"}
+PATH_MTU_DISCOVERY = Block(protocol="1", source="0.0.0.0/0", icmp_options=Block(type=3, code=4))
 # A security list belongs to a subnet, so there is a subnet for each role.
 SUBNETS = ("control", "compute", "balancers")
 # Oracle's images turn away all but SSH, and all forwarding. The security list is the firewall here.
@@ -88,12 +89,9 @@ class Region:
         rules = {
             rule for each in self._layout.groups if _role(each) == role for rule in self._layout.rules(each)
         }
-        too_big = Block(
-            protocol="1", source="0.0.0.0/0", icmp_options=Block(type=3, code=4)
-        )  # path MTU discovery
         lists = {
             "ingress_security_rules": [
-                too_big,
+                PATH_MTU_DISCOVERY,
                 *(_ingress(rule, source) for rule in sorted(rules) for source in rule.sources),
             ],
             "egress_security_rules": Block(protocol="all", destination="0.0.0.0/0"),

@@ -7,8 +7,7 @@ from schemas.spec import ClusterSpec
 
 ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 SUFFIX_LENGTH = 5
-SUFFIXES = len(ALPHABET) ** SUFFIX_LENGTH
-STRIDE = 8_868_113  # shares no factor with SUFFIXES, so no two serials get the same suffix
+STRIDE = 8_868_113  # shares no factor with the alphabet's length, so suffixes repeat only when all are used
 
 
 def cluster_id(spec: ClusterSpec, random_number: int) -> str:

@@ -24,11 +24,10 @@ def against_version(taken_on: str, running: str) -> str:
 
 
 def _retired(node: Node, why: str) -> Node:
-    """Nothing is drained or asked of the API. A static host is reset; a data disk is kept."""
+    """Nothing is drained or asked of the API. A static host is reset."""
     if node.phase == Phase.LEFT:
         return node
-    has_disk = node.joined and node.machine is not None and node.machine.disk_gb > 0
-    node = replace(node, why=why, joined=False, upgrade_to=None, holds_data=node.holds_data or has_disk)
+    node = replace(node, why=why, joined=False, upgrade_to=None)
     if node.host and node.endpoint:
         return replace(node, phase=Phase.DRAINING, drained=True)
     return replace(node, phase=Phase.LEFT)

@@ -42,7 +42,7 @@ class Diagnosis:
         blocks = [f"# Diagnosis of {markdown.text(self.cluster)}", f"**{markdown.text(self.verdict)}**"]
         blocks.append(f"Collected at {self.time}.")
         for section in self.sections:
-            blocks += [f"## {markdown.text(section.title)}", *map(_paragraph, section.sentences)]
+            blocks += [f"## {markdown.text(section.title)}", *map(markdown.text, section.sentences)]
             if section.rows:
                 blocks.append(markdown.table(section.columns, (map(markdown.text, r) for r in section.rows)))
             if section.log:
@@ -79,11 +79,6 @@ def _safe(raw: str) -> str:
 def _line(raw: str, most: int = LONGEST_LINE) -> str:
     line = " ".join(_safe(raw).split())
     return line if len(line) <= most else f"{line[:most]}…"
-
-
-def _paragraph(sentence: str) -> str:
-    """Its first character must not open a heading or a list."""
-    return re.sub(r"^[#+=\d-]", lambda found: f"&#{ord(found[0])};", markdown.text(sentence))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

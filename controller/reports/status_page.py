@@ -15,12 +15,17 @@ def node_state(node: NodeStatus) -> str:
     return "NotReady" if node.phase == "Ready" and node.healthy is False else node.phase
 
 
+def node_cells(node: NodeStatus) -> tuple[str, ...]:
+    address = node.address or ""
+    return node.name, node.pool, node.role, node_state(node), node.serverType, node.version, address
+
+
 def fleet_row(status: Status) -> str:
     ready = status.ready
     message = status.condition("Orphaned") or ready
     link = f"[{text(status.name)}](clusters/{status.name}/README.md)"
     verdict = f"{SIGNS[ready.status]} {ready.reason}"
-    return row((link, verdict, ready_count(status), text(status.version), text(message.message[:200])))
+    return row((link, verdict, ready_count(status), text(status.version), text(message.message, 200)))
 
 
 def cluster_page(status: Status) -> str:
@@ -28,10 +33,7 @@ def cluster_page(status: Status) -> str:
         (c.type, c.status, c.reason, text(c.message), c.lastTransitionTime) for c in status.conditions
     )
     work = [(w.stage, text(", ".join(w.subjects)), w.since, w.deadline, text(w.problem)) for w in status.work]
-    nodes = (
-        map(text, (n.name, n.pool, n.role, node_state(n), n.serverType, n.version, n.address or ""))
-        for n in status.nodes
-    )
+    nodes = (map(text, node_cells(node)) for node in status.nodes)
     parts = [
         f"# {SIGNS[status.ready.status]} {text(status.name)}",
         f"Id `{status.id}`, Kubernetes {text(status.version)}, as of commit {status.revision}.",

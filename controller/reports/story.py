@@ -77,8 +77,7 @@ def _ends(before: Record | None, after: Record) -> Iterator[str]:
 def _starts(starting: Sequence[Task]) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for task in starting:
-        groups.setdefault(f"{task.stage} ({task.action})".replace(f" ({task.stage})", ""), []).append(
-            task.subject
-        )
+        title = task.stage if task.action == task.stage else f"{task.stage} ({task.action})"
+        groups.setdefault(title, []).append(task.subject)
     for stage, subjects in groups.items():
         yield f"start {stage} of {listing(tuple(subjects), MOST_NAMES)}"

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from controller.reports.status_page import node_state, ready_count
+from controller.reports.status_page import node_cells, node_state, ready_count
 from schemas.status import Status
 
 Progress = Sequence[tuple[Status, Mapping[str, str]]]
@@ -32,10 +32,8 @@ def cluster_details(status: Status) -> RenderableType:
             *map(Text, (each.type, each.status, each.reason, each.lastTransitionTime, each.message))
         )
     nodes = _table("NODE", "POOL", "ROLE", "PHASE", "TYPE", "VERSION", "ADDRESS")
-    for n in status.nodes:
-        nodes.add_row(
-            *map(Text, (n.name, n.pool, n.role, node_state(n), n.serverType, n.version, n.address or ""))
-        )
+    for node in status.nodes:
+        nodes.add_row(*map(Text, node_cells(node)))
     work = _table("STAGE", "OF", "SINCE", "DEADLINE", "PROBLEM")
     for step in status.work:
         work.add_row(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from controller.planning.naming import SUFFIXES, node_name
+from controller.planning.naming import node_name
 from controller.planning.preview import preview, unbuilt
 from controller.planning.situation import Wish
 from controller.planning.tasks import Action
@@ -221,5 +221,5 @@ def test_a_target_leaves_the_load_balancer_before_its_drain():
 
 def test_node_names_are_short_and_never_repeat():
     names = {node_name("demo-bbbbb", "A_very.long" * 9, serial) for serial in range(20_000)}
-    assert len(names) == 20_000 < SUFFIXES
+    assert len(names) == 20_000
     assert {len(name) for name in names} == {40}
