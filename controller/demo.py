@@ -15,9 +15,9 @@ from controller.clients.manifest_files import load_paths
 from controller.clients.tools import tool
 from controller.errors import PermanentError
 from controller.local import BUSYBOX_IMAGE
-from controller.local.images import READY_MADE
 from controller.local.site import Site, prepare, require_support
 from controller.starter import EXAMPLES
+from schemas.local import READY_MADE
 
 MANIFEST = EXAMPLES / "local.yaml"
 NEXT = """

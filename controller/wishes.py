@@ -81,7 +81,7 @@ class CommitReader:
             return Settings(errors=file_faults.astray(SETTINGS_FILE) * (SETTINGS_FILE in snapshot.links))
         if blob.size > LARGEST_LOOKED_AT:
             return Settings(errors=file_faults.too_large(SETTINGS_FILE))
-        return parse_settings(self._read([blob.id])[blob.id])[0]
+        return parse_settings(self._read([blob.id])[blob.id])
 
     def _manifests(self, snapshot: Snapshot, path: str) -> list[ParsedFile]:
         if (folder := follow(path, snapshot.links.get)) is None:

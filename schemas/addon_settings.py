@@ -77,7 +77,7 @@ class ClusterAddons:
 def read_addons(document: Document) -> tuple[ClusterAddons, ...]:
     """Of settings that are sound but for the lists under `addons`."""
     listed = document.data.get("addons") or {}
-    typed = read_typed(document.text)["addons"] if listed else {}
+    typed = read_typed(document)["addons"] if listed else {}
     clusters: dict[str, ClusterAddons] = {}
     for written, entries in listed.items():
         findings, at = Findings(document), ("addons", written)
@@ -87,7 +87,7 @@ def read_addons(document: Document) -> tuple[ClusterAddons, ...]:
             findings.error(at, f"this cluster is also at line {clusters[key].place.line}", "keep one list")
         if not isinstance(entries, list | None):
             findings.error(at, "this must be a list", "write one `- name: …` for each add-on")
-        found = list(_entries(findings, at, typed.get(written))) if isinstance(entries, list) else []
+        found = list(_entries(findings, at, typed[written])) if isinstance(entries, list) else []
         if not findings.problems:
             _check_order(findings, found)
         addons = (
@@ -125,12 +125,10 @@ def _addon(findings: Findings, entry: AddonEntry) -> Addon | None:
     if not (entry.name and entry.chart):
         findings.error(("chart" if entry.name else "name",), "this field is required", "add it, or a preset")
         return None
-    try:
+    with findings.checking(("chart",)):
         chart = _chart(findings, entry, entry.chart)
-    except Invalid as error:
-        findings.error(("chart",), error.message, error.mend)
-        return None
-    return Addon(entry.name, entry.namespace or entry.name, chart, entry.repository, entry.version)
+        return Addon(entry.name, entry.namespace or entry.name, chart, entry.repository, entry.version)
+    return None
 
 
 def _chart(findings: Findings, entry: AddonEntry, chart: str) -> str:

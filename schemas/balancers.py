@@ -6,7 +6,7 @@ from schemas import manifest
 from schemas.documents import Location
 from schemas.findings import Findings
 from schemas.pools import Pools
-from schemas.references import BALANCERS, DYNAMIC_POOLS, ROLES, STATIC_POOLS
+from schemas.references import BALANCERS, ROLES, pool_names
 from schemas.spec import API_PORT, WIREGUARD_PORT, Balancer, Dns, Listener, Pool, Role
 
 
@@ -14,11 +14,7 @@ class Balancers:
     def __init__(self, findings: Findings, pools: Pools) -> None:
         self._findings = findings
         self._pools = pools
-        self._declared_pools = {
-            name
-            for kind in (DYNAMIC_POOLS, STATIC_POOLS)
-            for _, name in findings.document.texts(f"{kind}.name")
-        }
+        self._declared_pools = set(pool_names(findings.document))
         self._roles: dict[str, tuple[Location, manifest.BalancerRole]] = {}
         for at, role in findings.sound(manifest.BalancerRole, ROLES):
             self._check_role(at, role)
@@ -87,9 +83,8 @@ class Balancers:
             if name not in self._roles:
                 continue
             role_at, role = self._roles[name]
-            if (
-                user := taken.setdefault((role.protocol, role.port), f"the role {name}")
-            ) != f"the role {name}":
+            user = taken.setdefault((role.protocol, role.port), f"the role {name}")
+            if user != f"the role {name}":
                 message = f"{user} has port {role.port}/{role.protocol} on this load balancer"
                 self._findings.error((*at, "roles", index), message, "give the role another port")
             adjustable = role.target_port != API_PORT

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 
-from schemas import manifest
+from schemas import local, manifest
 from schemas.balancers import Balancers
 from schemas.documents import Document, Location, field_name
 from schemas.findings import Findings
-from schemas.loopback import LOCAL_NETWORK
 from schemas.policy import read_annotations
 from schemas.pools import Pools
-from schemas.problems import Invalid, Problem, errors_among
+from schemas.problems import Problem, errors_among
 from schemas.references import CLUSTERS, STATIC_POOLS, check_references
-from schemas.spec import POD_NETWORK, SERVICE_NETWORK, ClusterSpec, Policy, Pool, Proxy
+from schemas.spec import POD_NETWORK, SERVICE_NETWORK, Balancer, ClusterSpec, Policy, Pool, Proxy
 from schemas.values import check_url, cluster_key, comma_separated
 
 MAX_NODES = 256  # each takes one /24 of the pod range
@@ -27,8 +26,6 @@ _RESERVED = {
     IPv4Network("169.254.0.0/16"): "the link-local range",
     IPv4Network("224.0.0.0/3"): "a reserved range",
 }
-_CLOUD_NETWORK = {IPv4Network("10.0.0.0/16"): "the clouds' own network"}
-_LOCAL_NETWORK = {LOCAL_NETWORK: "the local provider's own network"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,17 +102,14 @@ def _spec(
         message = f"the cluster can grow to {nodes} nodes, and the pod range has room for {MAX_NODES}"
         findings.error((*at, "pools"), message, "shrink the pools, or split the cluster")
     kinds = {pools.providers[name].type for name in makers}
-    if "local" in kinds and len(kinds) > 1:
-        message = "local nodes have no route out, so they cannot share a cluster with cloud nodes"
-        findings.error((*at, "pools"), message, "use one or the other, load balancers included")
-    for balancer in own_balancers:
-        holder = pools.providers.get(balancer.dns.provider)
-        if holder and holder.type == "local" and kinds - {"local"}:
-            message = f"cloud nodes cannot reach the local provider's DNS, so it cannot name {balancer.name}"
-            findings.error((*at, "pools"), message, "give that load balancer a cloud's DNS provider")
-    reserved = _RESERVED | (_LOCAL_NETWORK if "local" in kinds else _CLOUD_NETWORK if kinds else {})
+    reserved = _RESERVED
+    if "local" in kinds:
+        reserved = reserved | {local.NETWORK: "the local provider's own network"}
+        with findings.checking((*at, "version")):
+            local.check_version(cluster.version)
+    if kinds - {"local"}:
+        _check_cloud_reach(findings, (*at, "pools"), pools, makers, own_balancers)
     _check_network(findings, (*at, "network"), IPv4Network(cluster.network), used, reserved)
-
     return ClusterSpec(
         namespace=namespace,
         name=cluster.name,
@@ -134,6 +128,20 @@ def _check_quorum(findings: Findings, at: Location, control: list[Pool]) -> None
     if size and size % 2 == 0:
         message = f"{size} control nodes survive no more failures than {size - 1}"
         findings.warn(at, message, "use an odd number")
+
+
+def _check_cloud_reach(
+    findings: Findings, at: Location, pools: Pools, makers: set[str], balancers: list[Balancer]
+) -> None:
+    """Of a cluster with cloud nodes; `makers` are the providers of its machines."""
+    here = {name for name, provider in pools.providers.items() if provider.type == "local"}
+    if here & makers:
+        message = "local nodes have no route out, so they cannot share a cluster with cloud nodes"
+        findings.error(at, message, "use one or the other, load balancers included")
+    for balancer in balancers:
+        if balancer.dns.provider in here:
+            message = f"cloud nodes cannot reach the local provider's DNS, so it cannot name {balancer.name}"
+            findings.error(at, message, "give that load balancer a cloud's DNS provider")
 
 
 def _check_network(
@@ -166,10 +174,8 @@ def _proxy(findings: Findings, at: Location, proxy: manifest.InstallationProxy |
         findings.warn((*at, "mode"), message, "add an endpoint, or set the mode to off")
         return None
     endpoint = (proxy.endpoint if "://" in proxy.endpoint else f"http://{proxy.endpoint}").rstrip("/")
-    try:
+    with findings.checking((*at, "endpoint")):
         check_url(endpoint)
-    except Invalid as error:
-        findings.error((*at, "endpoint"), error.message, error.mend)
     bypass = comma_separated(proxy.no_proxy)
     if not all(re.fullmatch(r"[\w.*:/\[\]-]+", entry, re.ASCII) for entry in bypass):
         findings.error(

@@ -6,7 +6,7 @@ Every scalar stays the text that was typed, and the field that it lands in gives
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,7 @@ MAX_DEPTH = 64
 Location = tuple[str | int, ...]
 
 _BOUNDARY = re.compile(r"^(?=---(?:\s|\Z))|(?<=^\.\.\.\n)", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^%YAML [\d.]+", re.MULTILINE)  # before a boundary, it would count as a document
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq", "merge")
@@ -89,6 +90,7 @@ def read_documents(file: str, data: bytes) -> Iterator[Document]:
     """The documents that are not empty."""
     text = data[:MAX_FILE_SIZE].decode(json.detect_encoding(data), errors="replace")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = _DIRECTIVE.sub("", text)
     line, start, room = 1, 0, MAX_FILE_SIZE if len(data) <= MAX_FILE_SIZE else -1
     for number, chunk in enumerate(_BOUNDARY.split(text, MAX_DOCUMENTS)):
         if room < 0 or number == MAX_DOCUMENTS:
@@ -98,24 +100,33 @@ def read_documents(file: str, data: bytes) -> Iterator[Document]:
                 file, line, text[start:], None, False, [Problem(file, line, "", "", message, "split it")]
             )
             return
-        reader = _Reader(Document(file, line, chunk))
+        reader = _Reader(Document(file, line, chunk), _text_or_none)
         document = reader.read()
         if document.data is not None or not document.readable:
             yield document
         line, start, room = line + chunk.count("\n"), start + len(chunk), room - reader.size
 
 
+def reread(document: Document, scalar: Callable[[Any], str]) -> Any:
+    """Its data in the same shape, with each scalar as `scalar` makes it from the parser's event."""
+    return _Reader(Document(document.file, document.line, document.text), scalar).read().data
+
+
 def field_name(at: Location) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in at).removeprefix(
-        "."
-    )
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in at)
+    return "".join(steps).removeprefix(".")
+
+
+def _text_or_none(event: Any) -> str | None:
+    return None if event.value in _NULLS and event.implicit[0] else event.value
 
 
 class _Reader:
     """Works from the parser's events, as PyYAML's composer has no limits and overflows the C stack."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, scalar: Callable[[Any], str | None]) -> None:
         self.size = 0
+        self._scalar = scalar
         self._document = document
         self._first_line = self._line = document.line
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -154,7 +165,7 @@ class _Reader:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             self.size += len(event.value)
-            value = None if event.value in _NULLS and event.implicit[0] else event.value
+            value = self._scalar(event)
             if "\ufffd" in event.value:
                 self._flaw(self._line, at, "this text is not UTF-8", "save the file as UTF-8")
         else:
@@ -203,7 +214,7 @@ class _Reader:
 
     def _key(self, event: Any, at: Location) -> str:
         key = self._value(event, (*at, "key"))
-        if isinstance(event, yaml.ScalarEvent):
+        if key is None and isinstance(event, yaml.ScalarEvent):
             key = event.value
         if not isinstance(key, str) or key.startswith("\xa0"):
             raise Invalid("this key is not plain text", "check the braces and the indentation")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -46,6 +47,14 @@ class Findings:
     def error(self, at: Location, message: str, mend: str, *, show_value: bool = True) -> None:
         if not self.full:
             self.problems.append(self.problem(at, message, mend, "error", show_value=show_value))
+
+    @contextmanager
+    def checking(self, at: Location) -> Iterator[None]:
+        """What is `Invalid` within becomes an error there."""
+        try:
+            yield
+        except Invalid as error:
+            self.error(at, error.message, error.mend)
 
     def warn(self, at: Location, message: str, mend: str) -> None:
         if len(self.problems) < MAX_PROBLEMS // 2:  # warnings must never crowd out an error

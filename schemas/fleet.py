@@ -43,11 +43,6 @@ class Fleet:
         return errors_among(self.problems)
 
 
-def has_local_nodes(spec: ClusterSpec) -> bool:
-    local = {provider.name for provider in spec.providers if provider.type == "local"}
-    return any(pool.machine and pool.machine.provider in local for pool in spec.pools)
-
-
 def is_manifest_path(path: str) -> bool:
     return path.lower().endswith((".yaml", ".yml"))
 
@@ -110,7 +105,7 @@ def with_addons(fleet: Fleet, settings: Settings, find_chart: ChartFinder, whole
     strangers = []
     for listed in settings.addons:
         spec = clusters.get(listed.key)
-        addons, errors = listed.resolved(find_chart, offline=spec is not None and has_local_nodes(spec))
+        addons, errors = listed.resolved(find_chart, offline=spec is not None and _has_local_nodes(spec))
         problems += errors
         if spec and errors:
             del clusters[spec.key]
@@ -126,6 +121,11 @@ def with_addons(fleet: Fleet, settings: Settings, find_chart: ChartFinder, whole
         problems=tuple(sorted({*problems, *strangers})),
         addons_in_doubt=str(strangers[0]) if strangers else "",
     )
+
+
+def _has_local_nodes(spec: ClusterSpec) -> bool:
+    local = {provider.name for provider in spec.providers if provider.type == "local"}
+    return any(pool.machine and pool.machine.provider in local for pool in spec.pools)
 
 
 def _stranger(listed: ClusterAddons, fleet: Fleet) -> Problem:

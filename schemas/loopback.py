@@ -6,15 +6,11 @@ clusters need not agree among themselves, and a number clear of those that serve
 
 import hashlib
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 
+from schemas import local
 from schemas.record import Published, Record
-from schemas.spec import Mirrors
 
-LOCAL_NETWORK = IPv4Network("198.18.0.0/22")
-_MIRROR = f"http://{LOCAL_NETWORK[1]}"
-LOCAL_MIRRORS = Mirrors(apt=f"{_MIRROR}/debian", kubernetes=f"{_MIRROR}/kubernetes", images=_MIRROR)
-LOCAL_TTL = 5  # seconds, of the local provider's DNS answers
 _FIRST_ADDRESS, _ADDRESSES = IPv4Address("127.1.0.0"), 254 << 16
 _FIRST_PORT, _PORTS = 20000, 10000
 
@@ -39,7 +35,7 @@ def openings(record: Record, balancer: str) -> list[Opening]:
     if not (published and published.addresses and is_local_zone(record, published)):
         return []
     hosts = (node.host for node in record.nodes if node.host and node.balancer == balancer)
-    if any(IPv4Address(host.endpoint) not in LOCAL_NETWORK for host in hosts):
+    if any(IPv4Address(host.endpoint) not in local.NETWORK for host in hosts):
         return []
     return [
         Opening(

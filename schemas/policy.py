@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from schemas.findings import Findings
-from schemas.problems import Invalid, closest, suggest
-from schemas.references import DYNAMIC_POOLS, STATIC_POOLS
+from schemas.problems import closest, suggest
+from schemas.references import pool_names
 from schemas.spec import DEFAULT_DEADLINES, Stage
 from schemas.values import comma_separated, matching, parse_duration
 
@@ -46,22 +46,19 @@ def read_annotations(findings: Findings) -> tuple[dict[str, Any], dict[str, str]
     _, annotations = document.locate(("metadata", "annotations"))
     if not isinstance(annotations, dict):
         return {}, {}
-    pools = [name for kind in (DYNAMIC_POOLS, STATIC_POOLS) for _, name in document.texts(f"{kind}.name")]
     readers: dict[str, Any] = {
         **{f"{PREFIX}{name}": read for name, read in _FIELDS.items()},
         **{f"{PREFIX}deadline.{stage}": parse_duration for stage in STAGES},
-        **{f"{PREFIX}surge.{pool}": _surge for pool in pools},
+        **{f"{PREFIX}surge.{pool}": _surge for pool in pool_names(document)},
     }
     given: dict[str, Any] = {}
     for key, text in annotations.items():
         at = ("metadata", "annotations", key)
-        try:
+        with findings.checking(at):
             if key in readers and isinstance(text, str | None):
                 given[key.removeprefix(PREFIX)] = readers[key]((text or "").strip())
             elif key not in readers and not findings.full and _meant_for_us(key):
                 findings.error(at, "there is no such annotation", suggest(key, readers))
-        except Invalid as error:
-            findings.error(at, error.message, error.mend)
     policy = {name.replace("-", "_"): given[name] for name in _FIELDS if name in given}
     if deadlines := in_stage_order(_under("deadline.", given)):
         policy["deadlines"] = deadlines

@@ -1,17 +1,14 @@
 """A manifest's providers and node pools: their rules, and each use of a pool as the planner wants it."""
 
-import re
 from dataclasses import replace
 
-from schemas import manifest
+from schemas import local, manifest
 from schemas.documents import Location
 from schemas.findings import Findings
-from schemas.problems import suggest
 from schemas.references import DYNAMIC_POOLS, PROVIDERS, STATIC_POOLS
 from schemas.spec import Machine, Marks, Pool, Provider, ProviderType, Role, SecretRef, StaticHost, Taint
 from schemas.values import as_node_label
 
-LOCAL_IMAGES = ("debian-13", "debian-13-bare", "debian-12-bare")
 MAX_ANNOTATIONS_SIZE = 256 * 1024
 SMALLEST_DISK = 50
 
@@ -99,11 +96,8 @@ class Pools:
     def _machine(self, at: Location, pool: manifest.DynamicPool) -> Machine:
         error, place = self._findings.error, pool.provider_spec
         if 0 < pool.storage_disk_size < SMALLEST_DISK:
-            error(
-                (*at, "storageDiskSize"),
-                "this disk is too small",
-                f"use {SMALLEST_DISK} or more, or 0 for none",
-            )
+            mend = f"use {SMALLEST_DISK} or more, or 0 for none"
+            error((*at, "storageDiskSize"), "this disk is too small", mend)
         machine = Machine(
             place.name,
             place.region,
@@ -126,20 +120,16 @@ class Pools:
         if kind == "cloudflare":
             error((*at, "providerSpec", "name"), "cloudflare has no machines", "use it for DNS only")
         if machine.spot and kind not in _SPOT_PROVIDERS:
-            error(
-                (*at, "spot"),
-                f"{kind} has no spot machines",
-                f"remove it, or use {', '.join(_SPOT_PROVIDERS)}",
-            )
+            mend = f"remove it, or use {', '.join(_SPOT_PROVIDERS)}"
+            error((*at, "spot"), f"{kind} has no spot machines", mend)
         if kind == "gcp" and machine.gpus and not machine.gpu_type:
             mend = "add it, like nvidia-tesla-t4"
             error((*at, "machineSpec", "nvidiaGpuType"), "Google Cloud needs the GPU model", mend)
-        if kind == "local" and not re.fullmatch("[1-9][0-9]{0,3}cpu-[1-9][0-9]{0,3}gb", machine.server_type):
-            error((*at, "serverType"), "this is not a local server type", "write it like 2cpu-4gb")
-        if kind == "local" and machine.image not in LOCAL_IMAGES:
-            error(
-                (*at, "image"), "the local provider has no such image", suggest(machine.image, LOCAL_IMAGES)
-            )
+        if kind == "local":
+            with self._findings.checking((*at, "serverType")):
+                local.size_of(machine.server_type)
+            with self._findings.checking((*at, "image")):
+                local.suite_of(machine.image)
 
     def _marks(self, at: Location, pool: manifest.NodePool) -> Marks:
         error = self._findings.error
@@ -153,11 +143,8 @@ class Pools:
         for index, given in enumerate(pool.taints):
             taint = Taint(given.key, given.effect, given.value)
             if taints.setdefault((taint.key, taint.effect), taint) != taint:
-                error(
-                    (*at, "taints", index, "value"),
-                    "this key and effect have another value already",
-                    "keep one",
-                )
+                message = "this key and effect have another value already"
+                error((*at, "taints", index, "value"), message, "keep one")
         return Marks(
             dict(sorted(pool.labels.items())),
             dict(sorted(pool.annotations.items())),

@@ -18,14 +18,17 @@ class Problem:
     mend: str
     severity: Severity = "error"
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def subject(self) -> str:
+        return f'{self.field} = "{self.value}"' if self.value else self.field
+
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.line else self.file
-        subject = f'{self.field} = "{self.value}"' if self.value else self.field
-        text = ": ".join(
-            part for part in (place, self.severity, subject, f"{self.message}; {self.mend}") if part
-        )
-        # Escapes keep it to one line, and show the invisible character that may be the cause.
-        return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+        parts = self.place, self.severity, self.subject, f"{self.message}; {self.mend}"
+        return printable(": ".join(filter(None, parts)))
 
 
 class Invalid(ValueError):
@@ -35,6 +38,11 @@ class Invalid(ValueError):
         super().__init__(f"{message}; {mend}")
         self.message = message
         self.mend = mend
+
+
+def printable(text: str) -> str:
+    """Escapes keep it to one line, and show the invisible character that may be the cause of a fault."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def errors_among(problems: Iterable[Problem]) -> tuple[Problem, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from schemas.documents import Location
+from schemas.documents import Document, Location
 from schemas.findings import Findings
 from schemas.problems import suggest
 
@@ -16,6 +16,10 @@ BALANCERS = "spec.loadBalancers.clusters.*"
 _POOL_USES = (f"{CLUSTERS}.pools.control.*", f"{CLUSTERS}.pools.compute.*", f"{BALANCERS}.pools.*")
 
 Named = list[tuple[Location, str]]
+
+
+def pool_names(document: Document) -> list[str]:
+    return [name for kind in (DYNAMIC_POOLS, STATIC_POOLS) for _, name in document.texts(f"{kind}.name")]
 
 
 def check_references(findings: Findings) -> None:

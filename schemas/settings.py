@@ -1,5 +1,6 @@
 """keelwright.yaml: what holds for the whole fleet, and deserves review."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -13,15 +14,6 @@ from schemas.problems import Invalid, Problem, suggest
 from schemas.spec import Access, Mirrors, Policy
 from schemas.values import Cidr, Duration, Model, Name, Url, check_url, parse_duration
 
-__all__ = [
-    "MISNAMED_SETTINGS",
-    "SETTINGS_FILE",
-    "Settings",
-    "SettingsFile",
-    "parse_duration",
-    "parse_settings",
-]
-
 SETTINGS_FILE = "keelwright.yaml"
 MISNAMED_SETTINGS = "keelwright.yml"
 
@@ -34,9 +26,7 @@ class Settings:
     access: Access = field(default_factory=Access)
     policy: Policy = field(default_factory=Policy)  # for whatever a manifest does not set
     addons: tuple[ClusterAddons, ...] = ()
-    errors: tuple[
-        Problem, ...
-    ] = ()  # if there are any, all else but `path` is a default, and not to be applied
+    errors: tuple[Problem, ...] = ()  # with any, all else but `path` is a default, and not to be applied
 
 
 def _in_tree(text: str) -> str:
@@ -98,10 +88,10 @@ class SettingsFile(Model):
     backups_kept: int = Field(48, ge=1, le=10_000, description="How many of each cluster's backups are kept.")
 
 
-def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Settings, tuple[Problem, ...]]:
+def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> Settings:
     documents = list(read_documents(file, data or b""))
     if not documents:
-        return Settings(), ()
+        return Settings()
     findings = Findings(documents[0])
     given = findings.validate(SettingsFile) if documents[0].readable else None
     problems = findings.problems
@@ -109,11 +99,12 @@ def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Setti
         Problem(file, d.line, "", "", "settings are one document", "remove the ---") for d in documents[1:2]
     ]
     if problems or not given:
-        errors = tuple(sorted(problems))
-        named = None if any(error.field == "path" for error in errors) else documents[0].text_at("path")
-        return Settings(path=_in_tree(named or Settings.path), errors=errors), errors
+        path = Settings.path
+        with suppress(Invalid):
+            path = _in_tree(documents[0].text_at("path") or path)
+        return Settings(path=path, errors=tuple(sorted(problems)))
     deadlines = in_stage_order({stage: parse_duration(text) for stage, text in given.deadlines.items()})
-    settings = Settings(
+    return Settings(
         path=given.path,
         destroy=tuple(sorted(set(given.destroy))),
         addons=read_addons(documents[0]),
@@ -128,4 +119,3 @@ def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> tuple[Setti
             backups_kept=given.backups_kept,
         ),
     )
-    return settings, ()

@@ -53,7 +53,7 @@ def _settings(root: Path | None) -> Settings:
     if _follow(root, SETTINGS_FILE) is None or not os.path.isfile(file):  # noqa: PTH113
         return Settings(errors=file_faults.astray(file))
     try:
-        return parse_settings(_read(file), str(file))[0]
+        return parse_settings(_read(file), str(file))
     except OSError as error:
         return Settings(errors=_unreadable(error).problems)
 

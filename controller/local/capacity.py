@@ -2,16 +2,12 @@
 
 import os
 import random
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from controller.errors import PermanentError
 from controller.local.container import Mount, bind
-from controller.local.programs import put
-
-MAX_CPUS = 256
-MAX_GIGABYTES = 4096
+from controller.local.programs import put, refusing
+from schemas.local import size_of
 
 
 @dataclass(frozen=True)
@@ -21,13 +17,8 @@ class Capacity:
 
     @classmethod
     def of(cls, server_type: str) -> "Capacity":
-        size = re.fullmatch(r"([1-9]\d{0,5})cpu-([1-9]\d{0,5})gb", server_type)
-        if not size or int(size[1]) > MAX_CPUS or int(size[2]) > MAX_GIGABYTES:
-            raise PermanentError(
-                f"The local provider has no server type {server_type!r}. Write it as Ncpu-Mgb, "
-                f"from 1cpu-1gb to {MAX_CPUS}cpu-{MAX_GIGABYTES}gb."
-            )
-        return cls(int(size[1]), int(size[2]))
+        with refusing(server_type):
+            return cls(*size_of(server_type))
 
     def write(self, folder: Path) -> list[Mount]:
         memory = dict.fromkeys(("MemTotal", "MemFree", "MemAvailable"), self.gigabytes << 20)

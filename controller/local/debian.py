@@ -5,8 +5,9 @@ from pathlib import Path
 from controller.errors import TemporaryError
 from controller.local.programs import DEBIAN_KEYRING, run
 from controller.local.shelf import shelved
+from schemas.local import READY_MADE, SUITES
 
-SUITE = "trixie"  # of the ready-made image, and of the programs in container images
+SUITE = SUITES[READY_MADE]  # also that of the programs in container images
 BARE_PACKAGES = "dbus openssh-server python3 sudo systemd systemd-sysv"
 NODE_PACKAGES = (
     "ca-certificates conntrack containerd containernetworking-plugins curl e2fsprogs ethtool gpg iproute2 "

@@ -6,9 +6,9 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 from controller.errors import TemporaryError
-from controller.local import GATEWAY, NETWORK
 from controller.local.container import Container, bind, network_namespace
 from controller.local.programs import make_folder, put, run
+from schemas.local import GATEWAY, NETWORK
 
 GUEST = Path(__file__).with_name("guest")
 PYTHON = ("python3", "-BS", "-m")

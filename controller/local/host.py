@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from controller.local import GATEWAY, MIRRORS
 from controller.local.capacity import Capacity
 from controller.local.container import Container, bind, mount
 from controller.local.images import Image
 from controller.local.programs import make_folder, put, run
+from schemas.local import GATEWAY, MIRRORS
 from schemas.record import Endpoint
 from schemas.spec import DATA_DISK_PATH
 

@@ -1,18 +1,13 @@
 """What local hosts boot from, built on first use."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from controller.clients.tools import conda_prefix
-from controller.errors import PermanentError
 from controller.local import COREDNS_TAG, debian, kubernetes_debs, mirror, oci
-from controller.local.programs import require_support, run
+from controller.local.programs import refusing, require_support, run
 from controller.local.shelf import shelf_in, shelved
-from schemas.spec import version_numbers
-
-READY_MADE = "debian-13"
-SUITES = {READY_MADE: debian.SUITE, "debian-13-bare": "trixie", "debian-12-bare": "bookworm"}
+from schemas.local import READY_MADE, check_version, suite_of
 
 PREINSTALL = """
 dpkg --log=/dev/null --install /mnt/debs/*.deb
@@ -33,16 +28,14 @@ class Image:
 
 def prepare(cache: Path, image: str, kubernetes: str) -> Image:
     """Builds what the cache lacks, and adds that version of Kubernetes to the mirror of running sites."""
-    if image not in SUITES:
-        raise PermanentError(f"The local provider has no image {image!r}. Use one of: {', '.join(SUITES)}.")
-    if not re.fullmatch(r"\d+\.\d+\.\d+", kubernetes):
-        raise PermanentError(f"Local nodes need a released version such as 1.34.3, not {kubernetes!r}.")
-    if version_numbers(kubernetes) < (1, 31):  # older ones need crictl, which the mirror lacks
-        raise PermanentError(f"Local nodes need Kubernetes 1.31 or later, not {kubernetes}.")
+    with refusing(image):
+        suite = suite_of(image)
+    with refusing(kubernetes):
+        check_version(kubernetes)
     require_support()
     packages = (f"kubernetes-{part}=={kubernetes}" for part in ("server", "client"))
     binaries = conda_prefix(cache, *packages) / "bin"
-    shelf, suite = shelf_in(cache), SUITES[image]
+    shelf = shelf_in(cache)
     bare = debian.bare(shelf, suite)
     mirror.publish_debian(shelf, suite, bare)
     release = _release(cache, kubernetes, binaries)

@@ -73,16 +73,8 @@ def _sign_release(shelf: Path, folder: Path, fields: dict[str, str]) -> None:
 def _keys(shelf: Path) -> Path:
     def build(draft: Path) -> None:
         with tempfile.TemporaryDirectory() as home:
-            _gpg(
-                home,
-                "--passphrase",
-                "",
-                "--quick-generate-key",
-                "Keelwright mirror",
-                "ed25519",
-                "sign",
-                "never",
-            )
+            key = ("Keelwright mirror", "ed25519", "sign", "never")
+            _gpg(home, "--passphrase", "", "--quick-generate-key", *key)
             put(draft / "public.asc", _gpg(home, "--armor", "--export"))
             put(draft / "secret.asc", _gpg(home, "--armor", "--export-secret-keys"), 0o600)
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from controller.errors import TemporaryError
 from controller.local.gateway import PYTHON, Gateway
 from controller.local.programs import put
-from schemas.loopback import LOCAL_TTL, Opening
+from schemas.local import DNS_TTL
+from schemas.loopback import Opening
 
 RELAY = [*PYTHON, "controller.local.guest.relay"]
 
@@ -33,7 +34,7 @@ class Names:
                     f"The DNS name {min(taken)} belongs to the cluster {other.stem}. Choose another hostname."
                 )
         if names:
-            put(file, json.dumps({"ttl": LOCAL_TTL, "names": names, "openings": list(map(asdict, openings))}))
+            put(file, json.dumps({"ttl": DNS_TTL, "names": names, "openings": list(map(asdict, openings))}))
         else:
             file.unlink(missing_ok=True)
         self._stop_relays()

@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from controller.errors import PermanentError, TemporaryError
+from schemas.problems import Invalid
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PACKAGE_OF = {
@@ -35,6 +38,15 @@ def require_support() -> None:
         missing.append("debian-archive-keyring")
     if missing:
         raise PermanentError(f"The local provider lacks programs. Run: apt-get install {' '.join(missing)}")
+
+
+@contextmanager
+def refusing(value: str) -> Iterator[None]:
+    """For a value that has not come through `validate`, and breaks one of its rules."""
+    try:
+        yield
+    except Invalid as error:
+        raise PermanentError(f"{value!r}: {error}.") from error
 
 
 def run(*argv: str | Path, online: bool = False, **options: Any) -> str:

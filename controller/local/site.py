@@ -15,7 +15,7 @@ from pathlib import Path
 
 from controller.clients.cache import build_once, locked
 from controller.errors import PermanentError, TemporaryError
-from controller.local import GATEWAY, MIRRORS, NETWORK, cgroups, mirror, ports
+from controller.local import cgroups, mirror, ports
 from controller.local.capacity import Capacity
 from controller.local.container import name_prefix, network_namespace
 from controller.local.gateway import Gateway
@@ -24,10 +24,11 @@ from controller.local.images import prepare
 from controller.local.names import Names
 from controller.local.programs import make_folder, remove, require_support, run
 from controller.local.shelf import shelf_in
+from schemas.local import GATEWAY, NETWORK
 from schemas.loopback import Opening
 from schemas.record import Endpoint
 
-__all__ = ["MIRRORS", "HostSpec", "Site", "prepare", "require_support"]
+__all__ = ["HostSpec", "Site", "prepare", "require_support"]
 
 
 class Site:

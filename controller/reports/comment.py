@@ -55,7 +55,7 @@ def unplanned(commit: str, reason: str, failed: bool) -> str:
 def headline(plans: Sequence[ClusterPlan], problems: Sequence[Problem]) -> str:
     """One line of plain text, for the commit's status."""
     if errors := errors_among(problems):
-        return f"{counted(len(errors), 'error')}, first at {_place(errors[0])}"
+        return f"{counted(len(errors), 'error')}, first at {errors[0].place}"
     return f"{plans[0].name}: {plans[0].verdict}" if len(plans) == 1 else _tally(plans, problems).capitalize()
 
 
@@ -131,14 +131,9 @@ def _problems(plans: Sequence[ClusterPlan], problems: Sequence[Problem], most: i
             yield alert(kind, lines[:most] + rest)
 
 
-def _place(problem: Problem) -> str:
-    return f"{problem.file}:{problem.line}" if problem.line else problem.file
-
-
 def _problem(problem: Problem) -> str:
-    subject = f'{problem.field} = "{problem.value}"' if problem.value else problem.field
-    said = ": ".join(filter(None, (text(subject, 200), f"**{text(problem.message, 300)}**")))
-    return f"{code(_place(problem)[-200:])} {said}; {text(problem.mend, 300)}"
+    said = ": ".join(filter(None, (text(problem.subject, 200), f"**{text(problem.message, 300)}**")))
+    return f"{code(problem.place[-200:])} {said}; {text(problem.mend, 300)}"
 
 
 def _sections(plans: Sequence[ClusterPlan], room: int) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from controller.redaction import redact
+from schemas.problems import printable
 
 
 def text(raw: str, longest: int | None = None) -> str:
@@ -48,4 +49,4 @@ def table(heading: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
 def _line(raw: str, longest: int | None) -> str:
     line = " ".join(redact(raw).split())
     line = f"{line[: longest - 1]}…" if longest and len(line) > longest else line
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    return printable(line)

@@ -6,11 +6,12 @@ from urllib.parse import quote
 
 from controller.errors import PermanentError
 from controller.keys import ClusterKeys
-from controller.local import COREDNS_TAG, ETCD_TAG, MIRRORS
+from controller.local import COREDNS_TAG, ETCD_TAG
 from controller.planning import wiring
 from controller.planning.offline import is_local
 from controller.redaction import conceal, conceal_credentials
 from schemas.addons import presets
+from schemas.local import MIRRORS
 from schemas.record import Node, Record
 from schemas.spec import API_PORT, DATA_DISK_PATH, POD_NETWORK, SERVICE_NETWORK, WIREGUARD_PORT
 

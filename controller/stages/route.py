@@ -8,7 +8,7 @@ from controller.planning.tasks import Done
 from controller.stages import plays
 from controller.stages.job import Job
 from controller.stages.parallel import on_each_node
-from schemas.loopback import LOCAL_TTL
+from schemas.local import DNS_TTL
 from schemas.record import Node
 from stacks import dns
 
@@ -37,7 +37,7 @@ def withdraw(job: Job) -> None:
 def _withdraw(job: Job, node: Node) -> Done:
     if not node.joined:
         return Done()  # DNS has never named it
-    ttl = LOCAL_TTL if is_local(job.record) else dns.TTL
+    ttl = DNS_TTL if is_local(job.record) else dns.TTL
     job.report.progress(node.name, f"waiting {ttl} s for its address to expire from DNS caches")
     job.leash.sleep(ttl)
     job.report.progress(node.name, f"giving its open connections {ttl} s to end")

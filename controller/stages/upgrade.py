@@ -1,10 +1,11 @@
 """The upgrade stage: a drained node to the next Kubernetes version, or a control node to new certificates."""
 
-from controller.local.images import READY_MADE, prepare
+from controller.local.images import prepare
 from controller.planning.offline import is_local
 from controller.planning.tasks import Action
 from controller.stages import plays
 from controller.stages.job import Job
+from schemas.local import READY_MADE
 from schemas.record import Node
 
 

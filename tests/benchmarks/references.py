@@ -18,8 +18,9 @@ import jinja2
 
 from controller.clients.tools import tool
 from controller.keys import new_cluster_keys
-from controller.local import COREDNS_TAG, ETCD_TAG, MIRRORS
+from controller.local import COREDNS_TAG, ETCD_TAG
 from controller.local.site import HostSpec
+from schemas.local import MIRRORS
 from tests.support.paths import CACHE
 
 FILES = Path(__file__).with_name("reference")

@@ -14,10 +14,10 @@ import yaml
 from pyrage.x25519 import Identity
 
 from controller.keys import new_cluster_keys
-from controller.local import MIRRORS
 from controller.local.site import HostSpec
 from controller.shards import Shard
 from schemas.codec import from_yaml
+from schemas.local import MIRRORS
 from schemas.record import Record
 from tests.support.commands import plain_secret, sealed
 from tests.support.image import IMAGE, build_image, buildah, output_of

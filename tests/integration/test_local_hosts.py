@@ -15,8 +15,9 @@ import pytest
 
 from controller.errors import PermanentError
 from controller.keys import new_cluster_keys
-from controller.local import BUSYBOX_IMAGE, COREDNS_TAG, ETCD_TAG, MIRRORS
+from controller.local import BUSYBOX_IMAGE, COREDNS_TAG, ETCD_TAG
 from controller.local.site import HostSpec, prepare
+from schemas.local import MIRRORS
 from schemas.spec import DATA_DISK_PATH
 from tests.support.paths import CACHE, ROOT
 from tests.support.site import assert_nothing_left, leftovers, throwaway_site

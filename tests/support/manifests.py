@@ -79,7 +79,7 @@ def fleet_of(*texts, settings=None, today=None):
     """The files are named 0.yaml, 1.yaml and so on."""
     contents = [text if isinstance(text, bytes) else text.encode() for text in texts]
     files = [parse_file(f"{number}.yaml", data) for number, data in enumerate(contents)]
-    return combine(files, parse_settings(settings and settings.encode())[0], today)
+    return combine(files, parse_settings(settings and settings.encode()), today)
 
 
 def spec_of(text, settings=None):

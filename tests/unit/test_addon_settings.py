@@ -16,7 +16,7 @@ def find_chart(folder):
 
 def fleet(text, kind="hetzner"):
     manifests = [manifest(name, providers=[provider(kind=kind)]) for name in ("demo", "other")]
-    return with_addons(fleet_of(*manifests, settings=text), parse_settings(text.encode())[0], find_chart)
+    return with_addons(fleet_of(*manifests, settings=text), parse_settings(text.encode()), find_chart)
 
 
 def addons(*entries):
@@ -67,6 +67,15 @@ def test_the_spelling_of_values_changes_nothing():
     assert values("{b: &x {c: 'word', d: ~}, a: {<<: *x}}") == values(
         '\n        a: {d: null, c: word}  # why\n        b:\n          c: "word"\n          d:'
     )
+
+
+def test_an_anchor_may_be_defined_again_as_in_a_copied_block():
+    assert values("{a: &x 1, b: *x, c: &x 2, d: *x}") == "a: 1\nb: 1\nc: 2\nd: 2\n"
+
+
+def test_a_list_under_a_blank_key_belongs_to_no_cluster():
+    [error] = fleet("addons: {~: [preset: cilium]}").errors
+    assert error.message == "no manifest declares this cluster"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_example(text):
     elif set(first) == {"metadata"}:
         assert not fleet_of(manifest(annotations=first["metadata"]["annotations"])).errors
     elif SETTINGS & set(first):
-        assert not parse_settings(text.encode())[1]
+        assert not parse_settings(text.encode()).errors
 
 
 def anchors(page):

@@ -17,8 +17,8 @@ SPEC = HostSpec("demo", "one", "1cpu-2gb", "debian-13", "1.34.3", "public", "pri
     ("changes", "message"),
     [
         ({"image": "ubuntu-24.04"}, "debian-13, debian-13-bare, debian-12-bare"),
-        ({"server_type": "cpx21"}, "Ncpu-Mgb"),
-        ({"server_type": "0cpu-1gb"}, "Ncpu-Mgb"),
+        ({"server_type": "cpx21"}, "cpx21.*like 2cpu-4gb"),
+        ({"server_type": "0cpu-1gb"}, "like 2cpu-4gb"),
         ({"server_type": "257cpu-1gb"}, "256cpu"),
         ({"kubernetes": "1.34"}, "such as 1.34.3"),
         ({"node": "../one"}, "cannot name"),

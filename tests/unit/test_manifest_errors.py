@@ -65,6 +65,9 @@ CASES = [
     (workers(kind="gcp", machineSpec={"nvidiaGpuCount": 1}), "nvidiaGpuType", "GPU model"),
     (workers(kind="aws", serverType="“t3.small”"), "serverType", "curly quotes"),
     (workers(serverType="large"), "serverType", "2cpu-4gb"),
+    (workers(serverType="257cpu-2gb"), "serverType", "256cpu-4096gb"),
+    (manifest(version="1.30.9"), "version", "1.31 or later"),
+    (manifest(version="1.35.0-rc.1"), "version", "released version"),
     (workers(image="debian13"), "image", "did you mean debian-13?"),
     (workers(labels={"a/b/c": "x"}), "labels.a/b/c", "not a Kubernetes key"),
     (workers(labels={"a": "x" * 64}), "labels.a", "63"),
@@ -87,7 +90,6 @@ CASES = [
     (manifest(network="10.244.1.0/24"), "network", "pod range"),
     (manifest(network="10.100.0.0/24"), "network", "service range"),
     (manifest(network="198.18.3.0/24"), "network", "local provider's"),
-    (manifest(providers=[provider(kind="aws")], network="10.0.9.0/24"), "network", "clouds' own"),
     (manifest(pools=[pool("control", 3), pool("w", 254)], network="172.16.0.0/16"), "pools", "257 nodes"),
     (
         manifest(providers=[provider(), provider("a", "aws")], pools=[pool("control"), pool("w", 1, "a")]),

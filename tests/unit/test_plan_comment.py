@@ -6,22 +6,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from controller.planning.preview import preview
 from controller.previews import as_if_built, plan_clusters
 from controller.redaction import conceal
 from controller.reports import comment, markdown
 from controller.reports.comment import as_markdown, headline
+from controller.reports.plan import ClusterPlan
 from controller.wishes import Commit
 from schemas.problems import Problem
 from schemas.record import KeptDisk
 from schemas.settings import parse_settings
 from tests.support.manifests import fleet_of, manifest, pool, provider
+from tests.support.specs import NOW, built, small, wish
 
-NOW = 1_800_000_000
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def commit_of(*texts, settings=""):
-    return Commit(fleet_of(*texts, settings=settings), parse_settings(settings.encode())[0])
+    return Commit(fleet_of(*texts, settings=settings), parse_settings(settings.encode()))
 
 
 def plans_of(old, new, settings="", alter=lambda record: record):
@@ -99,6 +101,16 @@ def test_settings_show_their_effect():
     same = [on_azure("Standard_B2ms")]
     text = comment_on(same, same, "access: {ssh: [10.0.0.0/8]}\nrepair: alert\n")
     assert "0.0.0.0/0 → 10.0.0.0/8" in text and "Needs no step: policy.repair replace → alert" in text
+
+
+def test_a_change_that_is_held_back_is_not_said_to_need_no_step():
+    paused = manifest(version="1.34.4", annotations={"keelwright/suspend": "true"})
+    assert "No step for now: version 1.34.3 → 1.34.4" in comment_on([manifest()], [paused])
+
+    record = built(small(controls=3))
+    stuck = preview(wish(small(controls=3, version="1.33.5")), record, NOW, frozenset({record.nodes[0].name}))
+    text = as_markdown([ClusterPlan("default/demo", wish(stuck.after.spec), stuck)], [])
+    assert "**no step for now**" in text and "No step for now: version 1.33.4 → 1.33.5" in text
 
 
 def test_errors_have_file_and_line_and_refusals_their_reason():

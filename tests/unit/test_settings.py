@@ -3,14 +3,17 @@
 import pytest
 
 from schemas.fleet import combine, parse_file
-from schemas.settings import Settings, parse_duration, parse_settings
+from schemas.settings import Settings, parse_settings
 from schemas.spec import Access, Mirrors
+from schemas.values import parse_duration
 from tests.support.manifests import fleet_of, manifest, spec_of
 
 
-@pytest.mark.parametrize("data", [None, b"", b"# nothing yet\n", b"destroy:\ndeadlines: {}\n"])
+@pytest.mark.parametrize(
+    "data", [None, b"", b"# nothing yet\n", b"%YAML 1.2\n---\ndestroy:\ndeadlines: {}\n"]
+)
 def test_defaults(data):
-    assert parse_settings(data) == (Settings(), ())
+    assert parse_settings(data) == Settings()
 
 
 def test_settings_reach_every_cluster():
@@ -19,8 +22,8 @@ def test_settings_reach_every_cluster():
         "mirrors: {apt: 'http://apt.test/debian/', images: 'images.test:5000'}\n"
         "access: {ssh: [198.51.100.0/24, 192.0.2.7/32], api: []}\n"
     )
-    settings, problems = parse_settings(text.encode())
-    assert (settings.path, settings.destroy, problems) == ("infra/clusters", ("old-x7q2m",), ())
+    settings = parse_settings(text.encode())
+    assert (settings.path, settings.destroy, settings.errors) == ("infra/clusters", ("old-x7q2m",), ())
     spec = spec_of(manifest(), text)
     assert spec.mirrors == Mirrors("http://apt.test/debian", None, "https://images.test:5000")
     assert spec.access == Access(("192.0.2.7/32", "198.51.100.0/24"), ())
@@ -58,9 +61,18 @@ def test_what_is_no_duration(text):
     ],
 )
 def test_errors(text, words):
-    settings, (problem,) = parse_settings(text.encode())
+    settings = parse_settings(text.encode())
+    (problem,) = settings.errors
     assert words in str(problem) and problem.file == "keelwright.yaml" and problem.line
     assert settings == Settings(errors=(problem,))
+
+
+def test_broken_settings_keep_their_path_only_if_it_is_sound():
+    flaws = "a: 1\n" * 300
+    assert [parse_settings(f"{flaws}path: {path}".encode()).path for path in ("infra", "/etc")] == [
+        "infra",
+        "clusters",
+    ]
 
 
 def test_broken_settings_hold_every_cluster_rather_than_open_its_firewall():

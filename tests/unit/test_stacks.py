@@ -14,6 +14,7 @@ from schemas.record import KeptDisk, Phase, Published
 from schemas.spec import Access, Balancer, Dns, Listener
 from stacks.blueprint import node_of, nodes_of, part_of
 from stacks.layout import Layout, Rule, slug
+from tests.support.manifests import manifest, provider, spec_of
 from tests.support.stack_records import LISTENERS, MACHINES, PLACES, everything, node, record
 
 CLOUDS = [kind for kind in MACHINES if kind != "local"]
@@ -116,7 +117,7 @@ def test_the_firewall_opens_only_what_each_role_needs():
 def test_an_api_balancer_takes_over_the_api_port_and_its_ranges():
     api = Balancer("api", (Listener("api", "tcp", 6443, 6443, ()),), Dns("aws", "example.test"))
     edge = node("edge-a", "aws", 0, "loadbalancer", "api")
-    coming = record("aws", edge, balancers=(api,), access=Access(api=("198.51.100.7/24",)))
+    coming = record("aws", edge, balancers=(api,), access=Access(api=("198.51.100.0/24",)))
     assert Rule("tcp", 6443, ("198.51.100.0/24",)) in Layout(coming, "aws").rules("control")
     layout = Layout(coming.with_nodes([replace(edge, phase=Phase.READY)]), "aws")
     assert set(layout.rules("control")) == {SSH, WIREGUARD}
@@ -124,17 +125,16 @@ def test_an_api_balancer_takes_over_the_api_port_and_its_ranges():
 
 
 def test_no_range_means_no_opening():
-    layout = Layout(record("gcp", access=Access(api=("2001:db8::/32",))), "gcp")
+    layout = Layout(record("gcp", access=Access(api=())), "gcp")
     assert set(layout.rules("control")) == {SSH, WIREGUARD}
 
 
 def test_the_clouds_network_avoids_the_mesh():
     vpc = 'aws_vpc.shared["eu-central-1"]'
     for mesh, expected in (("192.168.2.0/24", "10.0.0.0/16"), ("10.0.5.0/24", "172.20.0.0/16")):
-        assert (
-            stacks.resources(record("aws", node("a", "aws"), network=mesh), "aws")[vpc]["cidr_block"]
-            == expected
-        )
+        spec = spec_of(manifest(providers=[provider(kind="aws")], network=mesh))
+        made = record("aws", node("a", "aws"), network=spec.network)
+        assert stacks.resources(made, "aws")[vpc]["cidr_block"] == expected
 
 
 @pytest.mark.parametrize("kind", CLOUDS)
