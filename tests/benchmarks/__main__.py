@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import clusters, commands, fleet, reactions
+from tests.benchmarks import clusters, commands, fleet, operations, reactions
 from tests.benchmarks.figures import Figures
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "autoscaler": reactions.autoscaler,
     "pull-request": reactions.pull_request,
     "commands": commands.commands,
+    "operations": operations.operations,
     "fleet": fleet.thousand,
     "fleet-large": fleet.ten_thousand,
     "state-size": fleet.state_size,
