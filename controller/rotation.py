@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from controller.backups.archive import Archive
+from controller.backups.archive import Archive, Backup
 from controller.clients.age import AgeKey
 from controller.clients.state_branch import Conflict, StateBranch
 from controller.clients.state_trust import signer
@@ -15,12 +15,12 @@ from controller.config import Config
 from controller.declared import Declared
 from controller.errors import PermanentError, TemporaryError
 from controller.folder import RECORD
+from controller.sealed import FOLDERS_AT_ONCE, decrypted, sealed_files
 from schemas.codec import from_yaml
 from schemas.documents import read_documents
 from schemas.record import Record
 
 NOTE_FOLDER = "keys"
-WRITES_AT_ONCE = 32  # those that wait together share a commit
 
 
 class Rotation:
@@ -30,6 +30,7 @@ class Rotation:
         self._config = config
         self._state = StateBranch(config)
         self._done: set[str] = set()
+        self._ids: list[str] = []  # of the clusters, as `advance` last saw them
 
     @property
     def key(self) -> AgeKey:
@@ -38,16 +39,18 @@ class Rotation:
     def advance(self) -> list[str]:
         """Encrypts each folder that is at rest anew, and returns the clusters that must wait."""
         view = self._state.refresh()
-        records = _records(view)
+        records = {folder: from_yaml(Record, text) for folder, text in view.read_all(RECORD).items()}
+        self._ids = [record.id for record in records.values()]
         busy = sorted(folder for folder, record in records.items() if record.owner)
         signed_by = signer(view.cache.read([str(view.commit)])[str(view.commit)])
         # Their owner may lack the new key: our first commit would stop it, with its work unsaved.
         if busy and signed_by != self.key.recipient:
             return [_name(folder) for folder in busy]
         sealed = sealed_files(view)
-        ready = sorted(sealed.keys() - self._done - set(busy))
-        with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
-            list(pool.map(partial(self._rewrite, view, sealed), ready))
+        ready = {folder: sealed[folder] for folder in sealed.keys() - self._done - set(busy)}
+        with ThreadPoolExecutor(FOLDERS_AT_ONCE) as pool:  # writes that wait together share a commit
+            for batch in decrypted(view, self.key, ready):
+                list(pool.map(partial(self._rewrite, view), batch, batch.values()))
         return sorted(map(_name, sealed.keys() - self._done))
 
     def finish(self) -> int:
@@ -69,25 +72,27 @@ class Rotation:
     def renew_backups(self) -> Iterator[tuple[str, str]]:
         """The name of each backup, and why it stays as it was, if it does."""
         archive = Archive(self._config, lambda: self.key)
-        for record in _records(self._state.refresh()).values():
-            for old in archive.backups(record.id):
+        for cluster_id in self._ids:
+            for old in archive.backups(cluster_id):
                 try:
-                    with tempfile.TemporaryFile(dir=self._config.home) as packed:
-                        archive.fetch(record.id, old, packed)
-                        packed.seek(0)
-                        pieces = iter(partial(gzip.GzipFile("", "rb", fileobj=packed).read, 2**20), b"")
-                        new = archive.add(record.id, pieces, old.taken, old.version, old.reason)
-                    if new.file != old.file:
-                        archive.store.remove(record.id, old.file)
+                    self._renew(archive, cluster_id, old)
                 except (PermanentError, TemporaryError) as error:
-                    yield f"{record.id}/{old.id}", str(error)
+                    yield f"{cluster_id}/{old.id}", str(error)
                 else:
-                    yield f"{record.id}/{old.id}", ""
+                    yield f"{cluster_id}/{old.id}", ""
 
-    def _rewrite(self, view: StateView, sealed: dict[str, list[str]], folder: str) -> None:
+    def _renew(self, archive: Archive, cluster_id: str, old: Backup) -> None:
+        with tempfile.TemporaryFile(dir=self._config.home) as packed:
+            archive.fetch(cluster_id, old, packed)
+            packed.seek(0)
+            pieces = iter(partial(gzip.GzipFile("", "rb", fileobj=packed).read, 2**20), b"")
+            new = archive.add(cluster_id, pieces, old.taken, old.version, old.reason)
+        if new.file != old.file:
+            archive.store.remove(cluster_id, old.file)
+
+    def _rewrite(self, view: StateView, folder: str, plain: dict[str, bytes]) -> None:
         """A controller that takes the cluster first wins; one that comes second reads the folder again."""
-        key = self.key
-        files = {name: key.encrypt(key.decrypt(view.read(folder, name) or b"")) for name in sealed[folder]}
+        files = {name: self.key.encrypt(content) for name, content in plain.items()}
         try:
             self._state.write(folder, view.versions[folder], files, f"{_name(folder)}: encrypt anew")
         except Conflict:
@@ -108,19 +113,6 @@ def secrets_left_behind(declared: Declared, key: AgeKey) -> list[str]:
         if key.recipient not in recipients and recipients & key.mac_keys.keys():
             left.append(path)
     return left
-
-
-def _records(view: StateView) -> dict[str, Record]:
-    return {folder: from_yaml(Record, text) for folder, text in view.read_all(RECORD).items()}
-
-
-def sealed_files(view: StateView) -> dict[str, list[str]]:
-    sealed: dict[str, list[str]] = {}
-    for path in view.cache.run("ls-tree", "-r", "--name-only", str(view.commit)).decode().splitlines():
-        if path.endswith(".age"):
-            *folder, name = path.split("/", 3 if path.startswith(f"{CLUSTERS}/") else 1)
-            sealed.setdefault("/".join(folder), []).append(name)
-    return sealed
 
 
 def _name(folder: str) -> str:

@@ -11,10 +11,10 @@ from controller.config import Config
 @runs_the_controller
 def doctor(config: Config) -> None:
     """Check tools, repository, key, secrets, Slack, forge and backups, and exit 1 on a fault."""
-    from controller.checkup import Checkup
+    from controller.checkup import findings
 
     faulty = False
-    for finding in Checkup(config).findings():
+    for finding in findings(config):
         head = f"{finding.verdict:<9}{finding.subject:<13}"
         typer.echo(head + textwrap.indent(finding.text, " " * len(head)).lstrip())
         faulty |= finding.verdict == "fault"

@@ -40,9 +40,12 @@ def rekey(
     backups = dict(rotation.renew_backups())
     faults = [f"{name}: {fault}" for name, fault in backups.items() if fault]
     typer.echo(f"Backups encrypted anew in {open_store(config)}: {len(backups) - len(faults)}")
+    if not backups:
+        typer.echo("If the controller keeps backups in another place, run this again with --backups PLACE.")
     typer.echo(f"Signed by {key.recipient}\nFurther recipients: {', '.join(key.further) or 'none'}")
     faults += [
-        f"{path}: put {key.recipient} in .sops.yaml, run `sops updatekeys` on the file, and push it"
+        f"{path}: put {key.recipient} in .sops.yaml, "
+        f"run `SOPS_AGE_KEY_FILE={key.path} sops updatekeys {path}`, and push"
         for path in secrets_left_behind(Declared(config), key)
     ]
     if faults:

@@ -6,7 +6,7 @@ import socket
 import pytest
 from pyrage.x25519 import Identity
 
-from controller.checkup import Checkup
+from controller.checkup import findings
 from controller.keys import new_cluster_keys
 from tests.support.commands import Office, plain_secret, sealed
 from tests.support.git import GitServer
@@ -27,7 +27,7 @@ def office(tmp_path):
 
 
 def said(office, verdict="fault", **settings):
-    return {f.subject: f.text for f in Checkup(office.config(**settings)).findings() if f.verdict == verdict}
+    return {f.subject: f.text for f in findings(office.config(**settings)) if f.verdict == verdict}
 
 
 def test_a_sound_setup_passes_and_is_left_as_it_was(office):

@@ -71,6 +71,13 @@ def test_the_old_key_can_be_dropped_and_then_opens_and_signs_nothing(office):
         office.record("a", {"age_key_file": office.old_only}, founded=True)
 
 
+def test_every_batch_of_folders_is_reached_and_absent_backups_are_told_of(office, monkeypatch):
+    assert "--backups PLACE" in office.run("rekey", age_key_file=office.old_only).stdout
+    monkeypatch.setattr("controller.sealed.FOLDERS_AT_ONCE", 1)
+    assert Rotation(office.config()).advance() == []
+    assert opens(office, NEW) == [True] * 4
+
+
 def test_a_branch_with_no_clusters_is_signed_anew(office):
     for name in ("a", "b"):
         office.cluster(name, age_key_file=office.old_only).remove()
