@@ -1,14 +1,17 @@
 """The first files of a repository. Whatever is there already stays as it is."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from git.cmd import Git
 from git.repo import Repo
 
 from controller.clients.age import AgeKey, make_key
 from controller.clients.manifest_files import load_paths
 from controller.errors import PermanentError
+from schemas.credentials import secrets_needed
 from schemas.json_schema import MODELS, file_name, schema_text
 from schemas.problems import suggest
 from schemas.settings import SETTINGS_FILE
@@ -27,9 +30,24 @@ creation_rules:
   - encrypted_regex: ^(data|stringData)$ # a Secret's kind and name must stay readable
     age: {recipient} # the controller's; add your own after a comma, to edit Secrets without its key
 """
+NEXT = """
+Keep a copy of the age key somewhere safe: without it, no controller can manage these clusters. Next:
+
+    export KEELWRIGHT_AGE_KEY_FILE={key}
+    cd {root}{secrets}
+    keelwright validate . && git add --all && git commit --message 'Add a cluster'
+    {publish}
+    keelwright doctor && keelwright sync
+"""
+SECRETS = """
+    sops encrypt --in-place FILE    # for each of these Secrets, once written: {names}"""
+TO_ORIGIN = """git push --set-upstream origin HEAD
+    export KEELWRIGHT_REPO="$(git remote get-url origin)\""""
+TO_NEW_REMOTE = f"git remote add origin ADDRESS    # an empty repository\n    {TO_ORIGIN}"
+HERE = 'export KEELWRIGHT_REPO="$PWD"'
 
 
-def example(provider: str) -> str:
+def _example(provider: str) -> str:
     known = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
     if provider not in known:
         raise PermanentError(f"there is no example for {provider}; {suggest(provider, known)}")
@@ -38,7 +56,7 @@ def example(provider: str) -> str:
 
 def lay_out(root: Path, provider: str, key_file: Path) -> Iterator[str]:
     """Tells of each file as it goes. Every refusal comes before the first is written."""
-    manifest = example(provider)
+    manifest = _example(provider)
     _check_place(root.resolve(), key_file)
     fleet, settings = load_paths([root])
     if settings.errors:
@@ -62,6 +80,21 @@ def lay_out(root: Path, provider: str, key_file: Path) -> Iterator[str]:
         yield f"{'made' if _create(root / name, text) else 'kept'} {root / name}"
     if recipient.encode() not in (root / ".sops.yaml").read_bytes():
         yield f"warning: the controller cannot read Secrets until {root / '.sops.yaml'} names {recipient}"
+
+
+def next_steps(root: Path, key_file: Path) -> str:
+    """For the repository as it is now, whichever example was asked for."""
+    fleet, _ = load_paths([root])
+    needed = {ref for spec in fleet.clusters.values() for _, ref in secrets_needed(spec)}
+    unwritten = ", ".join(sorted({ref.name for ref in needed - fleet.secrets.keys()}))
+    has_origin = "origin" in Git(root).remote(with_exceptions=False).split()
+    return NEXT.format(
+        key=shlex.quote(str(key_file)),
+        root=shlex.quote(str(root.resolve())),
+        secrets=SECRETS.format(names=unwritten) if unwritten else "",
+        # The state goes where the manifests are, and that of real machines must not live in one clone.
+        publish=TO_ORIGIN if has_origin else TO_NEW_REMOTE if needed else HERE,
+    )
 
 
 def _check_place(root: Path, key_file: Path) -> None:

@@ -1,27 +1,10 @@
 """`keelwright init`: from an empty folder to a repository that is ready for its first push."""
 
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-NEXT = """
-Keep a copy of the age key somewhere safe: without it, no controller can manage these clusters. Next:
-
-    export KEELWRIGHT_AGE_KEY_FILE={key}
-    cd {repo}{secrets}
-    keelwright validate . && git add --all && git commit --message 'Add a cluster'
-    {publish}
-    keelwright doctor && keelwright sync
-"""
-SECRETS = """
-    sops encrypt --in-place FILE    # for each Secret that the manifest's first lines name, once written"""
-HERE = 'export KEELWRIGHT_REPO="$PWD"'
-# The state goes where the manifests are, and that of real machines must not live in one person's clone.
-PUSHED = """git remote add origin ADDRESS && git push --set-upstream origin HEAD    # an empty repository
-    export KEELWRIGHT_REPO=ADDRESS"""
 
 
 def init(
@@ -38,12 +21,10 @@ def init(
     ] = None,
 ) -> None:
     """Lay out a repository and make the age key. Nothing is overwritten."""
-    from controller.starter import lay_out
+    from controller.starter import lay_out, next_steps
 
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "keelwright/age.key")
     key = (age_key_file or usual).expanduser().absolute()
     for line in lay_out(folder.expanduser(), provider, key):
         typer.echo(line)
-    places = {"key": shlex.quote(str(key)), "repo": shlex.quote(str(folder.expanduser().resolve()))}
-    secrets, publish = ("", HERE) if provider == "local" else (SECRETS, PUSHED)
-    typer.echo(NEXT.format(**places, secrets=secrets, publish=publish), nl=False)
+    typer.echo(next_steps(folder.expanduser(), key), nl=False)

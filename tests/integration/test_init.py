@@ -99,3 +99,13 @@ def test_a_refusal_leaves_nothing(init, tmp_path, arguments, cause):
     before = set(tmp_path.rglob("*"))
     assert cause in init(*arguments, code=1).stderr
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_the_next_steps_keep_the_state_out_of_a_clone_that_has_a_remote_or_real_machines(init, tmp_path):
+    assert 'KEELWRIGHT_REPO="$PWD"' in init("alone").stdout
+    git(tmp_path / "alone", "remote", "add", "origin", "../remote.git")
+    cloned = init("alone").stdout
+    assert "get-url origin" in cloned and "remote add" not in cloned and "sops" not in cloned.split("Next")[1]
+    init("cloud", "--provider=hetzner")
+    again = init("cloud").stdout
+    assert "remote add" in again and "$PWD" not in again and "cloudflare-token, hetzner-credentials" in again
