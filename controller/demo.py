@@ -99,7 +99,8 @@ class Demo:
     def remove(self) -> None:
         if not self._is_ours():
             raise PermanentError(f"there is no demo in {self._folder}: name its folder with --folder")
-        for daemon in self._daemons():
+        require_support()
+        if daemon := self._daemon():
             daemon.terminate()
             daemon.wait(40)
         self._site.remove_everything()
@@ -107,7 +108,8 @@ class Demo:
         self._say(f"The demo is gone. Tools and images stay in {self._cache}, which you may delete.")
 
     def _is_ours(self) -> bool:
-        return self._marker.is_file() and self._settings["KEELWRIGHT_HOME"] in self._marker.read_text()
+        home = shlex.quote(self._settings["KEELWRIGHT_HOME"])
+        return self._marker.is_file() and home in self._marker.read_text()
 
     def _write_env(self, kubectl: Path) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -135,14 +137,14 @@ class Demo:
             )
         (self._folder / "daemon.pid").write_text(str(daemon.pid))
 
-    def _daemons(self) -> list[psutil.Process]:
+    def _daemon(self) -> psutil.Process | None:
         """The one that the demo started, unless it has ended and its id has gone to another process."""
         try:
             process = psutil.Process(int((self._folder / "daemon.pid").read_text()))
             ours = process.environ().get("KEELWRIGHT_HOME") == self._settings["KEELWRIGHT_HOME"]
         except (FileNotFoundError, psutil.NoSuchProcess):
-            return []
-        return [process] if ours else []
+            return None
+        return process if ours else None
 
     def _keelwright(self, *arguments: str) -> list[str]:
         return [sys.executable, "-m", "controller", *arguments]
