@@ -11,7 +11,7 @@ import typer
 from controller.cli.inspect import Cluster, open_fleet
 from controller.cli.run import Format, Level, LogFormat, drive, leave
 from controller.cli.settings import require_repo, runs_the_controller
-from controller.cli.validate import Output
+from controller.cli.validate import Output, OutputFlag
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
 from controller.redaction import redact
@@ -21,11 +21,7 @@ if TYPE_CHECKING:
     from controller.backups.request import RestoreRequest
 
 
-def backups(
-    config: Config,
-    cluster: Cluster,
-    output: Annotated[Output, typer.Option("--output", "-o", help="How to print it.")] = Output.TEXT,
-) -> None:
+def backups(config: Config, cluster: Cluster, output: OutputFlag = Output.TEXT) -> None:
     """List a cluster's backups of etcd, oldest first."""
     from controller.backups.archive import Archive
     from controller.backups.report import as_json, table

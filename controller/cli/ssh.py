@@ -22,9 +22,8 @@ def ssh(
     from controller.clients.shell import open_shell
     from controller.declared import Declared
 
-    fleet = open_fleet(config)
-    folder = fleet.folder(fleet.require(cluster))
-    nodes = {each.name: each for each in folder.record.nodes} if folder.record else {}
+    folder, record = open_fleet(config).built(cluster)
+    nodes = {each.name: each for each in record.nodes}
     found = [node] if node in nodes else [name for name in nodes if name.startswith(node)]
     if len(found) != 1:
         problem = "several nodes that start with" if found else "no node"

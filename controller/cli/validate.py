@@ -14,11 +14,14 @@ class Output(StrEnum):
     JSON = "json"
 
 
+OutputFlag = Annotated[Output, typer.Option("--output", "-o", help="How to print it.")]
+
+
 def validate(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Files or folders, each checked by itself.")
     ],
-    output: Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")] = Output.TEXT,
+    output: OutputFlag = Output.TEXT,
 ) -> None:
     """Check manifests, and exit 1 on any error."""
     from controller.clients.manifest_files import load_paths
