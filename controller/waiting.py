@@ -55,6 +55,8 @@ class Waiter:
         if orphaned := status.condition("Orphaned"):
             return 1, f"{key}: {orphaned.message}"
         ready = status.ready
-        return {"True": 0, "False": 1, "Unknown": None}[
-            ready.status
-        ], f"{key}: {ready.reason}: {ready.message}"
+        code = {"True": 0, "False": 1, "Unknown": None}[ready.status]
+        # Whoever forgot to push sees that it is not their commit.
+        return code, f"{key}: {ready.reason}: {ready.message}" + (
+            f" at commit {newest[:10]}" if code == 0 else ""
+        )

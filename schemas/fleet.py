@@ -13,7 +13,7 @@ from schemas.addon_settings import ChartFinder, ClusterAddons
 from schemas.clusters import Mention, ParsedManifest, parse_manifest
 from schemas.documents import Document, field_name, read_documents
 from schemas.kinds import guess_cluster_keys, is_torn_off, kind_of, with_list_items
-from schemas.problems import Problem, errors_among, suggest
+from schemas.problems import Problem, closest, errors_among
 from schemas.references import CLUSTERS, PROVIDERS
 from schemas.secret_files import check_findable, check_secret, is_encrypted, secret_ref
 from schemas.settings import Settings
@@ -130,7 +130,8 @@ def _has_local_nodes(spec: ClusterSpec) -> bool:
 
 def _stranger(listed: ClusterAddons, fleet: Fleet) -> Problem:
     known = sorted(key.removeprefix("default/") for key in fleet.sources)
-    mend = suggest(listed.key.removeprefix("default/"), known)
+    meant = closest(listed.key.removeprefix("default/"), known)
+    mend = f"did you mean {meant}?" if meant else "correct the name, or remove this list with its cluster"
     return replace(listed.place, message="no manifest declares this cluster", mend=mend)
 
 

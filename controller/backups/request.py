@@ -43,8 +43,8 @@ class RestoreRequest:
             backup = usual[-1]
         else:
             raise PermanentError(
-                f"{self._archive.store} has no backup of {record.id}: "
-                "give --backups the place that the controller uses"
+                f"{self._archive.store} has no backup of {record.id}. Either none has been taken yet, "
+                "or the controller uses another place: name that with --backups."
             )
         if objection := against_version(backup.version, record.spec.version):
             raise PermanentError(objection)

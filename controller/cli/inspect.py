@@ -109,7 +109,9 @@ def logs(
     from controller.stage_logs import attempt_logs, logged_clusters
 
     if (key := find_cluster(cluster, logged_clusters(config.home))) is None:
-        raise PermanentError(f"{config.home} has no logs of {cluster}: they stay where the controller ran")
+        raise PermanentError(
+            f"{config.home} has no logs of {cluster}: check the name, and run this where the controller ran"
+        )
     for path in attempt_logs(config.home, key):
         if stage in (None, path.stem.partition("-")[2]):
             typer.echo(path.read_bytes(), nl=False)

@@ -36,7 +36,7 @@ HELP = {
     "slack_api_url": "Slack's API, if not at its usual address.",
     "heartbeat_url": "An address to fetch after each healthy poll.",
     "shard": "INDEX/COUNT: look after only this share of the clusters.",
-    "forge": "github, gitlab or gitea: post plans on its pull requests.",
+    "forge": "github, gitlab, gitea or forgejo: post plans on its pull requests.",
     "forge_token": "A token that may comment and set commit statuses.",
     "forge_url": "The repository's web address.  [default: derived from --repo]",
     "listen": "HOST:PORT for health checks, metrics and webhooks.",

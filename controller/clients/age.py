@@ -62,7 +62,7 @@ class AgeKey:
         except (pyrage.DecryptError, OSError) as error:
             raise PermanentError(
                 f"cannot decrypt with the age key in {self.path}: {error}. "
-                "Add the key that it was written with to that file."
+                "Add the key that it was written with to that file, or set KEELWRIGHT_AGE_KEY_FILE."
             ) from None
 
 

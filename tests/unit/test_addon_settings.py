@@ -75,7 +75,7 @@ def test_an_anchor_may_be_defined_again_as_in_a_copied_block():
 
 def test_a_list_under_a_blank_key_belongs_to_no_cluster():
     [error] = fleet("addons: {~: [preset: cilium]}").errors
-    assert error.message == "no manifest declares this cluster"
+    assert error.message == "no manifest declares this cluster" and "remove this list" in error.mend
 
 
 @pytest.mark.parametrize(
