@@ -7,7 +7,7 @@ import base64
 import json
 import re
 import threading
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 6  # masking anything shorter would shred ordinary words
@@ -21,6 +21,8 @@ _SHAPES = re.compile(
     r"|(?:(?<=http://)|(?<=https://))[^/\s@]+(?=@)",  # or a token in place of the user
     re.DOTALL,
 )
+# Not `urlsplit`, which refuses a password with brackets, and quotes it in the error.
+_LOGIN = re.compile(r"https?://(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@", re.IGNORECASE)
 _lock = threading.Lock()
 _known: tuple[str, ...] = ()
 
@@ -38,8 +40,8 @@ def conceal(secret: str) -> None:
 
 def conceal_credentials(url: str) -> None:
     """Mask the password in `url`, or its user name where that stands alone, as a token does."""
-    parts = urlsplit(url)
-    if parts.scheme in ("http", "https") and (secret := parts.password or parts.username):
+    if login := _LOGIN.match(url.strip()):
+        secret = login["password"] or login["user"]
         conceal(secret)
         conceal(unquote(secret))
 

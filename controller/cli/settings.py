@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from controller.config import Config
-from controller.errors import PermanentError, TemporaryError
-from controller.redaction import conceal_credentials, redact
+from controller.errors import FORESEEN, PermanentError
+from controller.redaction import redact
 
 HELP = {
     "repo": "The Git repository with the manifests: a path, or an SSH or HTTPS address.",
@@ -80,7 +80,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         settings = {name: given.pop(name) for name in names}
         try:
             function(**given, **({"config": config_from(settings)} if names else {}))
-        except (TemporaryError, PermanentError, OSError) as error:
+        except FORESEEN as error:
             typer.echo(f"error: {redact(str(error))}", err=True)
             raise typer.Exit(1) from None
 
@@ -106,6 +106,7 @@ def _parameter(name: str) -> inspect.Parameter:
         envvar=f"KEELWRIGHT_{name.upper()}",
         help=HELP[name] + (f"  [default: {shown}]" if shown else ""),
         metavar="DURATION" if timed else None,
+        min=1 if kind is int else None,
         show_default=False,
     )
     annotation = Annotated[kind | None, option]
@@ -122,6 +123,4 @@ def config_from(given: dict[str, Any]) -> Config:
             settings[name] = value.expanduser().absolute()
         elif name.endswith("_interval"):
             settings[name] = duration(value)
-        elif name.endswith("repo"):
-            conceal_credentials(value)
     return Config(**settings)

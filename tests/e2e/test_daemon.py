@@ -179,3 +179,7 @@ def test_status_shows_work_whose_owner_has_gone_quiet(lab):
     renewal = lab.repository.git("hash-object", "-wt", "commit", str(lab.folder / "renewal"))
     lab.repository.git("update-ref", f"refs/keelwright/leases/{lab.record().owner}", renewal)
     assert f"{lab.record().owner}, which has gone quiet" in lab.run("status").stdout
+
+
+def test_a_number_of_slots_that_would_start_nothing_is_refused(lab):
+    assert "--tool-slots" in lab.run("sync", "--tool-slots=-1", code=2).stderr

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from controller.redaction import MASK, conceal, redact
+from controller.redaction import MASK, conceal, conceal_credentials, redact
 from controller.stage_logs import AttemptLog, attempt_logs
 
 SECRET = 'p4ss/w"ord+that is long'
@@ -24,6 +24,14 @@ def test_a_secret_is_masked_plain_and_quoted():
 def test_credentials_in_addresses_are_masked_but_an_ssh_user_is_not():
     said = "https://u:p@a.test https://token@b.test ssh://git@c.test"
     assert redact(said) == f"https://{MASK}@a.test https://{MASK}@b.test ssh://git@c.test"
+
+
+@pytest.mark.parametrize("login", ["me:{}", "{}", "{}:"])
+@pytest.mark.parametrize("secret", ["with[some]brackets", "with@at-sign"])
+def test_the_credentials_of_an_address_are_masked_wherever_they_show(login, secret):
+    secret += str(len(login))
+    conceal_credentials(f"https://{login.format(secret)}@a.test/x@y")
+    assert redact(f"a.test refuses {secret}") == f"a.test refuses {MASK}"
 
 
 def test_a_key_that_a_tool_prints_line_by_line_stays_out_of_the_log(tmp_path):
