@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 
 import stacks
@@ -33,11 +32,14 @@ class Workbench:
         self._secret = job.secret(entry.secret) if entry.secret else {}
         self.state = StateFile(folder)
         self._folder = folder
+        self._tofu: Tofu | None = None
         folder.mkdir(mode=0o700, exist_ok=True)
 
-    @cached_property
+    @property
     def tofu(self) -> Tofu:
-        return self.tofu_in(self._folder, self.job.report.log)
+        """Not `cached_property`: in Python 3.11, every cluster would wait for one plugin's download."""
+        self._tofu = self._tofu or self.tofu_in(self._folder, self.job.report.log)
+        return self._tofu
 
     def tofu_in(self, folder: Path, log: Callable[[str], None]) -> Tofu:
         """OpenTofu, with its plugin, credentials and variables, in a private folder."""
