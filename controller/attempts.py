@@ -12,7 +12,7 @@ from pathlib import Path
 
 from controller.clients.leash import Leash
 from controller.clients.state_branch import Conflict
-from controller.errors import Cancelled, PermanentError, TemporaryError
+from controller.errors import FORESEEN, Cancelled, PermanentError
 from controller.metrics import STAGE_SECONDS
 from controller.planning.lateness import listing
 from controller.planning.tasks import Failed, Outcome, Survey, Task
@@ -27,7 +27,7 @@ LONGEST_MESSAGE = 600
 Work = Callable[[Record, Path, Leash, Reporter], None]  # given the record, a scratch folder, …
 
 
-def scratch_root(home: Path) -> Path:
+def _scratch_root(home: Path) -> Path:
     return home / "scratch"
 
 
@@ -39,14 +39,15 @@ class StageAttempt:
         home: Path,
         lease_file: Callable[[], Path | None],
         on_news: Callable[[], None],
-        on_end: Callable[[], None],
+        give_back: Callable[[], None],
     ) -> None:
+        """`give_back` is called once, when it has ended or will never start."""
         self._tasks = tasks
         self._work = work
         self._home = home
         self._lease_file = lease_file
         self._on_news = on_news
-        self._on_end = on_end
+        self._give_back = give_back
         self._news: list[tuple[Task, Outcome] | Survey] = []
         self._open = set(tasks)
         self._doing: dict[str, str] = {}
@@ -55,18 +56,23 @@ class StageAttempt:
         self._lock = threading.Lock()
 
     def start(self, record: Record) -> None:
-        self._started = True
+        with self._lock:
+            if self._cancelled:
+                self._ended = True
+                return
+            self._started = True
         self._cluster, self._clocks = record.spec.key, record.clocks
         name = f"{self._cluster} {self._tasks[0].action}"
         threading.Thread(target=self._run, args=(record, self._lease_file()), name=name, daemon=True).start()
 
     def cancel(self) -> None:
         with self._lock:
-            first, self._cancelled = not self._cancelled, True
+            never_starts = not (self._started or self._cancelled)
+            self._cancelled = True
             if self._leash:
                 self._leash.cancel()
-        if first and not self._started:
-            self._on_end()
+        if never_starts:  # which is no news: waking its cluster would repeat a failed push without a pause
+            self._give_back()
 
     def take(self) -> tuple[list[tuple[Task, Outcome] | Survey], bool]:
         with self._lock:
@@ -115,7 +121,7 @@ class StageAttempt:
         except Cancelled:
             self.log("stopped")
             failure = Failed("its tools were stopped")
-        except (TemporaryError, PermanentError, Conflict, OSError) as error:
+        except (*FORESEEN, Conflict) as error:
             failure = Failed(str(error), permanent=isinstance(error, PermanentError))
         except Exception as error:
             log.exception("%s: %s went wrong", self._cluster, heading[0])
@@ -124,11 +130,12 @@ class StageAttempt:
             self.finish(task, failure)
         with self._lock:
             self._ended = True
-        self._on_end()
+        self._give_back()
+        self._on_news()
 
     @contextlib.contextmanager
     def _leashed(self, lease_file: Path | None) -> Iterator[tuple[Path, Leash]]:
-        root = scratch_root(self._home)
+        root = _scratch_root(self._home)
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=root, prefix=f"{os.getpid()}-"))
         try:
@@ -148,7 +155,7 @@ class StageAttempt:
 
 def clear_dead_scratch(home: Path) -> None:
     """A killed controller leaves its attempts' folders, and they hold keys."""
-    for folder in scratch_root(home).glob("*-*"):
+    for folder in _scratch_root(home).glob("*-*"):
         owner = int(folder.name.partition("-")[0])
         if owner == os.getpid() or not Path(f"/proc/{owner}").exists():
             shutil.rmtree(folder, ignore_errors=True)

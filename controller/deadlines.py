@@ -42,7 +42,7 @@ class DeadlineWatcher:
         if (turn := worker.reconciler.last) is None:
             return  # its owner alerts
         alerts, told, now = [], self._open.get(key), time.time()
-        if turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned or told:
+        if turn.plan and (turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned or told):
             link = status_page_url(self._config.state_repo or self._config.repo, key)
             doing, examiner = worker.reconciler.dispatcher.doing(), worker.examiner
             alerts = cluster_alerts(turn.wish, turn.plan, doing, examiner.verdict, link, now)
@@ -52,6 +52,8 @@ class DeadlineWatcher:
                 return  # only a deadline cannot wait a few seconds for the verdict
             for alert in late:
                 DEADLINES_PASSED.labels(alert.key.partition(" ")[0]).inc()
+        elif told:
+            worker.examiner.follow(None, False, now)  # it rests, so its diagnosis is out of date
         alerts += self._poller.services.backups.alerts(key)
         if alerts or told != set():
             self._notifier.report(key, alerts)

@@ -92,7 +92,8 @@ class Dispatcher:
         self._backoff = {}
 
     def cancel_all(self, disown: bool = False) -> None:
-        for run in self._runs:
+        """Safe to call from any thread."""
+        for run in tuple(self._runs):
             run.disowned |= disown
             run.attempt.cancel()
 

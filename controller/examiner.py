@@ -28,7 +28,7 @@ class Examiner:
         self._examined: set[object] = set()
         self._diagnosis: Diagnosis | None = None
         self._committed: Diagnosis | None = None
-        self._busy = False
+        self.busy = False
 
     @property
     def verdict(self) -> str:
@@ -36,11 +36,11 @@ class Examiner:
 
     @property
     def diagnosing(self) -> bool:
-        return self._busy and self._diagnosis is None
+        return self.busy and self._diagnosis is None
 
-    def follow(self, plan: Plan, alerting: bool, now: float) -> None:
-        troubles = _troubles(plan, now)
-        if self._busy:
+    def follow(self, plan: Plan | None, alerting: bool, now: float) -> None:
+        troubles = _troubles(plan, now) if plan else set()
+        if self.busy:
             return
         if troubles - self._examined:
             self._diagnosis = None
@@ -62,9 +62,9 @@ class Examiner:
             except (TemporaryError, PermanentError, Conflict) as error:
                 log.warning("the diagnosis is not on the state branch: %s", error)
             finally:
-                self._busy = False
+                self.busy = False
 
-        self._busy = True
+        self.busy = True
         threading.Thread(target=run, name="diagnosis", daemon=True).start()
 
 

@@ -3,18 +3,21 @@
 import time
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from controller.clients.lease import TAKEOVER
 from controller.clients.state_branch import StateBranch
 from controller.cluster_names import find_cluster
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
-from controller.folder import ClusterFolder, cluster_keys_in, status_in, statuses_in
-from controller.planning.conditions import never_accepted
+from controller.recorded import cluster_keys_in, status_in, statuses_in
 from schemas.codec import from_yaml
 from schemas.problems import suggest
 from schemas.record import Record
 from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
+
+if TYPE_CHECKING:
+    from controller.folder import ClusterFolder
 
 
 class FleetView:
@@ -48,10 +51,12 @@ class FleetView:
             f"there is no cluster {name}" + (f"; {suggest(name, names)}" if names else " yet")
         )
 
-    def folder(self, key: str) -> ClusterFolder:
+    def folder(self, key: str) -> "ClusterFolder":
+        from controller.folder import ClusterFolder  # with the planner and the certificates' library
+
         return ClusterFolder(self._state, self.view, key)
 
-    def built(self, name: str) -> tuple[ClusterFolder, Record]:
+    def built(self, name: str) -> tuple["ClusterFolder", Record]:
         folder = self.folder(self.require(name))
         if folder.record is None:
             raise PermanentError(f"{folder.key} has not been built: see `keelwright status {name}`")
@@ -60,13 +65,17 @@ class FleetView:
     def status(self, key: str) -> Status | None:
         if status := status_in(self.view, key):
             return self._current(status)
-        rejection = self.fleet.rejected.get(key)
-        return never_accepted(key, self.fleet.revision, rejection, time.time()) if rejection else None
+        return self._never_accepted(key) if key in self.fleet.rejected else None
 
     def statuses(self) -> list[Status]:
         known = {status.name: self._current(status) for status in statuses_in(self.view)}
-        rejected = (self.status(key) for key in self.fleet.rejected.keys() - known.keys())
-        return sorted([*known.values(), *filter(None, rejected)], key=lambda status: status.name)
+        rejected = (self._never_accepted(key) for key in self.fleet.rejected.keys() - known.keys())
+        return sorted([*known.values(), *rejected], key=lambda status: status.name)
+
+    def _never_accepted(self, key: str) -> Status:
+        from controller.planning.conditions import never_accepted
+
+        return never_accepted(key, self.fleet.revision, self.fleet.rejected[key], time.time())
 
     def _keys(self) -> set[str]:
         return {*cluster_keys_in(self.view), *self.fleet.wishes, *self.fleet.rejected}

@@ -4,13 +4,14 @@ import gzip
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from typing import TypeVar, cast
 
 from controller.clients.state_branch import Conflict, StateBranch
-from controller.clients.state_view import CLUSTERS, StateView
+from controller.clients.state_view import StateView
 from controller.errors import PermanentError
 from controller.keys import ClusterKeys, new_cluster_keys
 from controller.planning.tasks import Task
+from controller.recorded import RECORD, STATUS, folder_of
 from controller.reports.status_page import cluster_page, fleet_row
 from controller.reports.story import story
 from schemas.codec import from_yaml, to_yaml
@@ -19,26 +20,8 @@ from schemas.status import Status
 
 log = logging.getLogger(__name__)
 
-RECORD, STATUS, KEYS, DIAGNOSIS = "record.yaml", "status.yaml", "secrets.age", "diagnosis.md"
-
-
-def cluster_keys_in(view: StateView) -> list[str]:
-    prefix = f"{CLUSTERS}/"
-    return [folder.removeprefix(prefix) for folder in view.versions if folder.startswith(prefix)]
-
-
-def record_in(view: StateView, key: str) -> Record | None:
-    text = view.read(f"{CLUSTERS}/{key}", RECORD)
-    return from_yaml(Record, text) if text else None
-
-
-def status_in(view: StateView, key: str) -> Status | None:
-    text = view.read(f"{CLUSTERS}/{key}", STATUS)
-    return from_yaml(Status, text) if text else None
-
-
-def statuses_in(view: StateView) -> list[Status]:
-    return [from_yaml(Status, text) for text in view.read_all(STATUS).values()]
+KEYS, DIAGNOSIS = "secrets.age", "diagnosis.md"
+T = TypeVar("T")
 
 
 class ClusterFolder:
@@ -49,29 +32,29 @@ class ClusterFolder:
     ) -> None:
         self.key = key
         self._state = state
-        self._path = f"{CLUSTERS}/{key}"
+        self._path = folder_of(key)
         self._may_write = may_write
         self._version = view.versions.get(self._path)
         self._written = 0.0  # when the last write ended, on the state branch's clock
+        self._parsed: dict[str, object] = {}  # by file name
         self._lock = threading.RLock()  # an apply saves its state from its own thread
 
-    @cached_property
+    @property
     def record(self) -> Record | None:
-        text = self._read(RECORD)
-        return from_yaml(Record, text) if text else None
+        return self._kept(RECORD, lambda text: from_yaml(Record, text) if text else None)
 
-    @cached_property
+    @property
     def status(self) -> Status | None:
-        text = self._read(STATUS)
-        return from_yaml(Status, text) if text else None
+        return self._kept(STATUS, lambda text: from_yaml(Status, text) if text else None)
 
-    @cached_property
+    @property
     def keys(self) -> ClusterKeys:
-        if sealed := self._read(KEYS):
-            return from_yaml(ClusterKeys, self._state.key.decrypt(sealed))
-        if self.record:
-            raise PermanentError(f"{self._path}/{KEYS} is missing from the state branch")
-        return new_cluster_keys()
+        return self._kept(KEYS, self._open_keys)
+
+    def put_away(self) -> None:
+        """Free the memory of the record and the keys, until they are next asked for."""
+        with self._lock:
+            self._parsed = {STATUS: self.status}
 
     def differs_in(self, view: StateView) -> bool:
         """Whether another controller has written it. A view from before our last write cannot tell."""
@@ -83,7 +66,7 @@ class ClusterFolder:
             if not self.differs_in(view):
                 return False
             self._version = view.versions.get(self._path)
-            self._forget()
+            self._parsed = {}
             return True
 
     def save(self, record: Record, status: Status, starting: Sequence[Task]) -> None:
@@ -102,7 +85,7 @@ class ClusterFolder:
         events = story(before, record, self.status, status, starting)
         with self._lock:
             self._write(files, events, fleet_row(status))
-            self.record, self.status = record, status
+            self._parsed |= {RECORD: record, STATUS: status}
         for event in filter(None, events.splitlines()):
             log.info("%s", event)
 
@@ -110,7 +93,7 @@ class ClusterFolder:
         with self._lock:
             self._state.remove(self._path, self._version, f"{self.key}: destroyed", self._may_write)
             self._version, self._written = None, self._state.clock()
-            self._forget()
+            self._parsed = {}
         log.info("%s: destroyed", self.key)
 
     def save_diagnosis(self, markdown: str) -> None:
@@ -138,9 +121,20 @@ class ClusterFolder:
     def _read(self, name: str) -> bytes | None:
         return self._state.read(self._path, self._version, name)
 
-    def _forget(self) -> None:
-        for name in ("record", "status", "keys"):
-            vars(self).pop(name, None)
+    def _kept(self, name: str, parse: Callable[[bytes | None], T]) -> T:
+        """Not `cached_property`: in Python 3.11 all folders would share its lock, and a read may hang."""
+        if name not in (parsed := self._parsed):  # else it need not wait for a push under way
+            with self._lock:
+                if name not in (parsed := self._parsed):
+                    parsed[name] = parse(self._read(name))
+        return cast(T, parsed[name])
+
+    def _open_keys(self, sealed: bytes | None) -> ClusterKeys:
+        if sealed:
+            return from_yaml(ClusterKeys, self._state.key.decrypt(sealed))
+        if self.record:
+            raise PermanentError(f"{self._path}/{KEYS} is missing from the state branch")
+        return new_cluster_keys()
 
 
 def _state_file(provider: str) -> str:

@@ -51,12 +51,9 @@ class Metrics(Collector):
             for condition in status.conditions:
                 conditions.add_metric([key, condition.type, condition.status], 1)
             late.add_metric([key], sum(step.late for step in status.work))
-            turn = worker.reconciler.last
-            if issued := [
-                node.certified for node in (turn.plan.record.nodes if turn else ()) if node.certified
-            ]:
-                certificates.add_metric([key], now - min(issued))
-                backups.add_metric([key], now - (poller.services.backups.newest(key) or min(issued)))
+            if (turn := worker.reconciler.last) and turn.certified:
+                certificates.add_metric([key], now - turn.certified)
+                backups.add_metric([key], now - (poller.services.backups.newest(key) or turn.certified))
         yield from (conditions, late, certificates, backups)
 
 

@@ -8,10 +8,10 @@ from functools import cache, partial
 
 from controller.clients.source import Snapshot
 from controller.clients.state_branch import Conflict
-from controller.clients.state_view import CLUSTERS, StateView
-from controller.errors import PermanentError, TemporaryError
-from controller.folder import cluster_keys_in, record_in, statuses_in
+from controller.clients.state_view import StateView
+from controller.errors import FORESEEN, PermanentError
 from controller.planning.situation import Wish
+from controller.recorded import cluster_keys_in, folder_of, record_in, statuses_in
 from controller.services import Services
 from controller.shards import Shard
 from controller.wishes import Commit, CommitReader
@@ -20,7 +20,6 @@ from schemas.codec import to_yaml
 from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
 
 log = logging.getLogger(__name__)
-
 
 MOST_LINKS = 50  # clusters that stay connected between looks
 
@@ -47,8 +46,7 @@ class Poller:
             self._poll()
         except Exception as error:
             if str(error) != str(self.failure):
-                expected = isinstance(error, TemporaryError | PermanentError | OSError)
-                log.error("%s", error, exc_info=not expected)
+                log.error("%s", error, exc_info=not isinstance(error, FORESEEN))
             self.failure = error
             if isinstance(error, PermanentError):  # the state cannot be trusted
                 for worker in self.workers.values():
@@ -99,14 +97,17 @@ class Poller:
         keys = sorted({*cluster_keys_in(view), *busy, *commit.fleet.clusters})
         before = self._view.versions if self._view else {}
         for key in keys:
-            folder = f"{CLUSTERS}/{key}"
+            folder = folder_of(key)
             if key not in self._wishes or view.versions.get(folder) != before.get(folder):
                 self._wishes[key] = commit.wish(key, partial(record_in, view, key))
+        gone = [self.workers[key] for key in self.workers.keys() - keys]
         self.workers = {
             key: self.workers.get(key) or ClusterWorker(self.services, key, view, self._wishes[key])
             for key in keys
             if self._is_ours(key)
         }
+        for worker in gone:
+            worker.retire()
         self.services.crowded = len(self.workers) > MOST_LINKS
         unrecorded = commit.fleet.rejected.keys() - set(keys)
         self.fleet = FleetStatus(

@@ -56,13 +56,15 @@ class Outside(Protocol):
 @dataclass(frozen=True)
 class Turn:
     wish: Wish
-    plan: Plan
+    plan: Plan | None  # unset once the cluster rests
+    certified: float | None  # when the oldest certificates of a control node were issued
 
 
 class Reconciler:
     def __init__(self, ledger: Ledger, outside: Outside, drift_interval: float) -> None:
         self.dispatcher = Dispatcher()
         self.last: Turn | None = None  # unset while the cluster is another controller's
+        self.owned_elsewhere = False  # by a controller that lives, as of the last turn
         self._ledger = ledger
         self._outside = outside
         self._drift_interval = drift_interval
@@ -74,10 +76,19 @@ class Reconciler:
         self.dispatcher.cancel_all(disown=True)
         self._unsaved = self.last = None
 
+    def rest(self) -> bool:
+        """Let go of the last plan, unless it has something to do or to tell."""
+        last = self.last
+        if not (last and last.plan) or last.plan.tasks or last.plan.concerns or last.wish.orphaned:
+            return False
+        self.last = replace(last, plan=None)
+        return True
+
     def turn(self, wish: Wish, closing: bool = False) -> None:
         """When `closing`, nothing starts, and the cluster is given up once its attempts have ended."""
         record = self._collect(self._unsaved or self._ledger.record or self._new_record(wish))
-        if record is None or (record.owner and not self._outside.may_take(record.owner)):
+        self.owned_elsewhere = bool(record and record.owner and not self._outside.may_take(record.owner))
+        if record is None or self.owned_elsewhere:
             self.dispatcher.cancel_all()
             self.last = None
             return
@@ -110,7 +121,8 @@ class Reconciler:
             for attempt, _ in attempts:
                 attempt.cancel()
             raise
-        self._unsaved, self.last = None, Turn(wish, planned)
+        certified = min((node.certified for node in record.nodes if node.certified), default=None)
+        self._unsaved, self.last = None, Turn(wish, planned, certified)
         for attempt, tasks in attempts:
             self.dispatcher.start(attempt, tasks, record, now)
         if not closing:
@@ -130,7 +142,7 @@ class Reconciler:
                 record = effects.after_survey(record, survey)
             done = [(task, outcome) for task, outcome in report.outcomes if isinstance(outcome, Done)]
             record = clocks.after_outcomes(effects.after(record, done, report.given, now), report.outcomes)
-        self._unsaved = record
+            self._unsaved = record
         return record
 
     def _observe(self, wish: Wish, record: Record) -> Observed:

@@ -14,7 +14,7 @@ from controller.clients.state_view import CLUSTERS, StateView
 from controller.config import Config
 from controller.declared import Declared
 from controller.errors import PermanentError, TemporaryError
-from controller.folder import RECORD
+from controller.recorded import RECORD
 from controller.sealed import FOLDERS_AT_ONCE, decrypted, sealed_files
 from schemas.codec import from_yaml
 from schemas.documents import read_documents

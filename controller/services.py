@@ -7,11 +7,14 @@ from functools import cached_property
 from controller.backups import Backups
 from controller.budget import Budget
 from controller.clients.age import require_lasting
+from controller.clients.cluster import ClusterLink
 from controller.clients.lease import Lease
 from controller.clients.secrets import Secrets, require
 from controller.clients.source import Source
 from controller.clients.state_branch import StateBranch
 from controller.config import Config
+from controller.keys import ClusterKeys
+from schemas.record import Record
 from schemas.spec import ClusterSpec, SecretRef
 
 
@@ -36,6 +39,8 @@ class Services:
         self.sealed_secrets: Mapping[SecretRef, bytes] = {}  # the SOPS files of the newest commit
         self._claims: set[str] = set()  # the clusters that the lease is held for
         self._claiming = threading.Lock()
+        self._backup_links: dict[str, ClusterLink] = {}
+        self._backing_up = threading.Lock()
 
     def claim(self, cluster: str) -> str:
         with self._claiming:
@@ -52,6 +57,15 @@ class Services:
 
     def may_write(self, cluster: str) -> bool:
         return cluster not in self._claims or self.lease.holds()
+
+    def back_up_if_due(self, record: Record, keys: ClusterKeys) -> None:
+        """A backup may wait long for its turn, so it has a link of its own, which connects only once used."""
+        with self._backing_up:
+            for ended in [key for key in self._backup_links if not self.backups.busy(key)]:
+                self._backup_links.pop(ended).close()
+            if record.spec.key not in self._backup_links:
+                link = self._backup_links[record.spec.key] = ClusterLink(keys, self.secret)
+                self.backups.when_due(record, link)
 
     def secret(self, ref: SecretRef) -> Mapping[str, str]:
         return self._secrets.resolve(ref, self.sealed_secrets.get(ref))

@@ -52,6 +52,6 @@ def _has_settled(worker: ClusterWorker) -> bool:
         return gone
     if turn.wish.digest != worker.wish.digest or worker.reconciler.dispatcher.changing:
         return False
-    if status.ready.status != "Unknown" or status.ready.reason == "Suspended":
+    if turn.plan is None or status.ready.status != "Unknown" or status.ready.reason == "Suspended":
         return True
     return not turn.plan.tasks and any(overdue(turn.plan, each, time.time()) for each in turn.plan.concerns)

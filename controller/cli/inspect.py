@@ -64,7 +64,8 @@ def status(
     if cluster and statuses:
         console.print(cluster_details(statuses[0]))
         return
-    console.print(fleet_table(statuses) if statuses else "No clusters yet.")
+    nothing = f"{fleet.require(cluster)} has no status yet." if cluster else "No clusters yet."
+    console.print(fleet_table(statuses) if statuses else nothing)
     for line in (*(f"{each.name}: {note}" for each in statuses for note in each.notes), *errors):
         typer.echo(line)
 

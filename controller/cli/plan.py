@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 from collections.abc import Callable
 from enum import StrEnum
@@ -17,6 +18,7 @@ from controller.redaction import redact
 if TYPE_CHECKING:
     from controller.previews import Existing
     from controller.wishes import Commit
+    from schemas.record import Record
 
 Manifests = Annotated[Path, typer.Argument(metavar="PATH", help="A manifest, or a folder of them.")]
 
@@ -112,17 +114,20 @@ def _valid(commit: "Commit") -> "Commit":
 def _recorded(config: Config, commit: "Commit", path: Path) -> "Existing":
     """The clusters that `path` speaks of: those that it declares, and those that were declared in it."""
     from controller.cli.inspect import open_fleet
-    from controller.folder import cluster_keys_in, record_in
+    from controller.recorded import record_in, records_in
 
-    fleet = open_fleet(config)
-    keys = cluster_keys_in(fleet.view) if path.is_dir() else commit.fleet.sources
-    root = next(
-        (folder for folder in (path.resolve(), *path.resolve().parents) if (folder / ".git").exists()), None
-    )
-    within = path.resolve().relative_to(root) if root else Path()
-    records = {key: record for key in keys if (record := record_in(fleet.view, key))}
-    return {
-        key: (record, fleet.status(key))
-        for key, record in records.items()
-        if key in commit.fleet.sources or Path(record.origin.file).is_relative_to(within)
-    }
+    fleet, path, declared = open_fleet(config), path.resolve(), commit.fleet.sources
+    root = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+    within = path.relative_to(root) if root else Path()
+
+    def spoken_of(record: "Record") -> bool:
+        return record.spec.key in declared or Path(record.origin.file).is_relative_to(within)
+
+    if path.is_dir():
+        statuses = {status.name: status for status in fleet.statuses()}
+        records = filter(spoken_of, records_in(fleet.view))
+        return {record.spec.key: (record, statuses.get(record.spec.key)) for record in records}
+    # YAML may quote or fold the file's name, but leaves each word of it whole.
+    former = records_in(fleet.view, mentioning=re.split(r"[^\w.-]", path.name)[-1]) if root else []
+    records = filter(spoken_of, [*former, *filter(None, (record_in(fleet.view, key) for key in declared))])
+    return {record.spec.key: (record, fleet.status(record.spec.key)) for record in records}

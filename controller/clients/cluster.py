@@ -60,9 +60,12 @@ class ClusterLink:
         self._last_good = ""
         self._awaited: set[str] = set()
         self._watch: PodWatch | None = None
+        self._closed = False
 
     def login(self, node: Node) -> Login:
         endpoint = node.endpoint
+        if self._closed:
+            raise TemporaryError(f"the link to {node.name} was closed")
         if not endpoint:
             raise TemporaryError(f"{node.name} has no address yet")
         if node.host:
@@ -137,6 +140,11 @@ class ClusterLink:
             self._awaited.discard(node_name)
 
     def close(self) -> None:
+        """For good: a look that timed out may still be running, and would connect again."""
+        self._closed = True
+        self.disconnect()
+
+    def disconnect(self) -> None:
         self._end_watch()
         self._keep_only([])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from controller.clients.state_view import CLUSTERS, StateView
-from controller.folder import cluster_keys_in, record_in, status_in
+from controller.recorded import cluster_keys_in, record_in, status_in
 from controller.reports.plan import is_rolling_out
 from schemas.record import Origin, Record, Stack
 from schemas.scaling import Scaling

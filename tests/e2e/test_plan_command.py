@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.support.commands import Office
 from tests.support.lab import eventually
 from tests.support.manifests import manifest, pool
 from tests.support.paths import KEELWRIGHT
@@ -28,6 +29,17 @@ def test_markdown_is_the_comment_and_json_has_the_same_verdict(tmp_path):
     )
     assert text.startswith("### ⚠️ Plan: 1 cluster changes") and "default/same" not in text
     assert f"**{json.loads(data)['clusters'][0]['verdict']}** | 3 → 2" in text
+
+
+@pytest.mark.parametrize("path", ["clusters/demo.yaml", "clusters"])
+def test_a_rename_shows_the_cluster_that_it_leaves_behind(tmp_path, path):
+    office = Office(tmp_path)
+    office.built("demo")
+    office.built("other")
+    office.repository.push({"clusters/demo.yaml": manifest("renamed")})
+    planned = json.loads(office.run("plan", office.repository.work / path, "-o", "json").stdout)
+    names = [cluster["name"].removeprefix("default/") for cluster in planned["clusters"]]
+    assert names == (["demo", "other", "renamed"] if path == "clusters" else ["demo", "renamed"])
 
 
 def test_watch_plans_each_save_and_outlives_an_error(tmp_path):

@@ -55,7 +55,7 @@ def kill_kubeadm(bench, action, node, once_it_says):
 def cut_power(site, bench, node):
     site.stop_host(bench.record.id, node)
     site.start_host(bench.record.id, node)
-    bench.link.close()
+    bench.link.disconnect()
 
 
 def started(bench, node, *units):

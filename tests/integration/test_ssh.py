@@ -8,7 +8,7 @@ import pytest
 
 from controller.clients.cluster import ClusterLink
 from controller.clients.ssh import CommandFailed, ForwardingRefused, Unreachable
-from controller.errors import PermanentError
+from controller.errors import PermanentError, TemporaryError
 from controller.keys import new_cluster_keys
 from schemas.record import Endpoint, Node, Phase, Record
 from schemas.spec import ClusterSpec, SecretRef, StaticHost
@@ -53,6 +53,13 @@ def test_a_command_gives_its_output_or_its_error(link, node):
         link.run(node, "echo no room >&2; exit 3")
     with pytest.raises(Unreachable, match=r"within 0\.2 s"):
         link.run(node, "sleep 1", timeout=0.2)
+
+
+def test_a_closed_link_does_not_connect_again(link, node):
+    link.run(node, "true")
+    link.close()
+    with pytest.raises(TemporaryError, match="was closed"):
+        link.run(node, "true")
 
 
 def test_the_connection_is_kept_and_made_again_after_a_restart(link, tmp_path):

@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from dataclasses import replace
+import time
+from dataclasses import fields, replace
 
 import yaml
 from pyrage.x25519 import Identity
@@ -12,7 +13,9 @@ from controller.clients.tools import tool
 from controller.config import Config
 from controller.folder import ClusterFolder
 from controller.planning.conditions import never_accepted
-from schemas.record import Record
+from controller.planning.preview import preview, unbuilt
+from controller.planning.situation import Wish
+from schemas.record import Origin, Record
 from tests.support.git import Repository
 from tests.support.manifests import manifest, spec_of
 from tests.support.paths import CACHE, KEELWRIGHT
@@ -71,9 +74,16 @@ class Office:
         state = StateBranch(self.config(**more))
         return ClusterFolder(state, state.refresh(), f"default/{name}", lambda: True)
 
-    def record(self, name="demo", settings=None, **fields):
+    def record(self, name="demo", settings=None, **changes):
         """Makes or changes a cluster's record, as a controller would."""
         folder = self.cluster(name, **settings or {})
-        record = replace(folder.record or Record(f"{name}-aaaaa", spec_of(manifest(name))), **fields)
+        record = replace(folder.record or Record(f"{name}-aaaaa", spec_of(manifest(name))), **changes)
         folder.save(record, never_accepted(folder.key, "0" * 40, "made by a test", 0), [])
         return folder
+
+    def built(self, name="demo"):
+        """Pushes a manifest, and records its cluster as if it had been built."""
+        file, spec = f"clusters/{name}.yaml", spec_of(manifest(name))
+        self.repository.push({file: manifest(name)})
+        record = preview(Wish(spec, Origin(file=file)), unbuilt(spec), time.time()).after
+        self.record(name, **{field.name: getattr(record, field.name) for field in fields(record)})
