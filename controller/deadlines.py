@@ -31,6 +31,7 @@ class DeadlineWatcher:
             self._look_at(key, worker)
         for key in self._open.keys() - workers.keys():
             self._notifier.report(key, [])
+            self._notifier.report(f"{key} backups", [])
             del self._open[key]
         if poller.succeeded and poller.shard.leads:
             self._notifier.report("fleet", _file_alerts(poller))
@@ -41,6 +42,8 @@ class DeadlineWatcher:
     def _look_at(self, key: str, worker: ClusterWorker) -> None:
         if (turn := worker.reconciler.last) is None:
             return  # its owner alerts
+        if (of_backups := self._poller.services.backups.alerts(key)) is not None:
+            self._notifier.report(f"{key} backups", of_backups)
         alerts, told, now = [], self._open.get(key), time.time()
         if turn.plan and (turn.plan.tasks or turn.plan.concerns or turn.wish.orphaned or told):
             link = status_page_url(self._config.state_repo or self._config.repo, key)
@@ -54,7 +57,6 @@ class DeadlineWatcher:
                 DEADLINES_PASSED.labels(alert.key.partition(" ")[0]).inc()
         elif told:
             worker.examiner.follow(None, False, now)  # it rests, so its diagnosis is out of date
-        alerts += self._poller.services.backups.alerts(key)
         if alerts or told != set():
             self._notifier.report(key, alerts)
             self._open[key] = {alert.key for alert in alerts}

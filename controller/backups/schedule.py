@@ -42,7 +42,13 @@ class _Cluster:
     error: str = ""
     retry_at: float = 0
     missed_one: bool = False  # a change asked for a backup and got none, so one is due
+    judged: bool = False  # this process has seen a backup stored, or has had cause to alert
     settled_change: tuple[str, float] | None = None  # its retries ask for no other
+
+    @property
+    def failing(self) -> bool:
+        """One failure on the schedule is no news: a control node may have been restarting."""
+        return self.failures >= (1 if self.missed_one else 2)
 
 
 class Backups:
@@ -83,10 +89,12 @@ class Backups:
             report.log(f"going on without a backup: {cluster.error}")
         cluster.settled_change = change
 
-    def alerts(self, cluster_key: str) -> list[Alert]:
-        """One failure on the schedule is no news: a control node may have been restarting."""
+    def alerts(self, cluster_key: str) -> list[Alert] | None:
+        """None while it is too early to say: an alert from before a restart must then stay as it is."""
         cluster = self._clusters.get(cluster_key)
-        if cluster is None or not (cluster.failures > 1 or (cluster.failures and cluster.missed_one)):
+        if cluster is None or not cluster.judged:
+            return None
+        if not cluster.failing:
             return []
         newest = timestamp(cluster.newest) if cluster.newest else "none" if cluster.listed else "unknown"
         facts = (("Cluster", cluster_key), ("Newest backup", newest), ("Last error", cluster.error))
@@ -131,6 +139,7 @@ class Backups:
         backup = take(self._archive, record, link, reason, self._clock())
         log.info("%s: took backup %s (%s)", record.spec.key, backup.id, reason)
         cluster.newest, cluster.failures, cluster.retry_at, cluster.missed_one = backup.taken, 0, 0, False
+        cluster.judged = True
         try:
             self._archive.prune(record.id, backup, record.spec.policy.backups_kept)
         except TemporaryError as error:  # a bucket may forbid deletion on purpose
@@ -145,3 +154,4 @@ class Backups:
         cluster.retry_at = self._clock() + min(FIRST_BACKOFF * 2**cluster.failures, LONGEST_BACKOFF)
         cluster.error = message
         cluster.failures += 1
+        cluster.judged |= cluster.failing

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import logging
 import random
 import time
 from dataclasses import replace
@@ -11,11 +12,14 @@ from types import SimpleNamespace
 import pyrage
 import pytest
 
+from controller.alerts import Notifier
 from controller.backups import Backups
 from controller.backups.archive import Archive
 from controller.clients.age import load_identity
 from controller.clients.etcd import EtcdMember
+from controller.clients.state_branch import StateBranch
 from controller.config import Config
+from controller.deadlines import DeadlineWatcher
 from controller.errors import PermanentError, TemporaryError
 from controller.planning.restore import against_version
 from controller.planning.tasks import Action, Task
@@ -160,7 +164,23 @@ class Controller:
         self.backups.before_change(record, [task], self, SimpleNamespace(log=len, progress=max))
 
     def alerts(self):
-        return [dict(alert.facts)["Last error"] for alert in self.backups.alerts("default/demo")]
+        return [dict(alert.facts)["Last error"] for alert in self.backups.alerts("default/demo") or ()]
+
+    def watch(self):
+        """One look by the deadline watcher, with a ledger that outlasts restarts."""
+        config = replace(self.config, repo=str(self.config.home / "unused.git"))
+        turn = SimpleNamespace(plan=None)  # the cluster rests
+        poller = SimpleNamespace(
+            services=SimpleNamespace(config=config, backups=self.backups),
+            shard=SimpleNamespace(leads=True),
+            workers={"default/demo": SimpleNamespace(reconciler=SimpleNamespace(last=turn))},
+            succeeded=None,
+            failure=None,
+        )
+        notifier = Notifier(config, StateBranch(config))
+        notifier.start()
+        DeadlineWatcher(poller, notifier).look()
+        notifier.stop()
 
     def members(self, record):
         return tuple(
@@ -209,6 +229,25 @@ def test_failures_back_off_alert_from_the_second_on_and_clear(controller):
     controller.broken = False
     assert controller.turn(HOUR + 14) == []
     assert controller.turn(HOUR + 15) and not controller.alerts()
+
+
+@pytest.mark.parametrize("reason", ["scheduled", "before-leave"])
+def test_after_a_restart_only_a_stored_backup_ends_the_alert(controller, caplog, reason):
+    def told_after(seconds):
+        controller.turn(began + seconds)
+        controller.watch()
+        return [record.message.partition(":")[0] for record in caplog.records if "alerts" in record.name]
+
+    caplog.set_level(logging.INFO)
+    controller.broken, began = True, HOUR if reason == "scheduled" else 11
+    controller.turn(began) if reason == "scheduled" else controller.change(Action.LEAVE, 1, began)
+    assert told_after(5) == ["late"]
+    controller.restart()
+    controller.watch()
+    assert told_after(10) == ["late"]
+    assert told_after(20) == ["late"]
+    controller.broken = False
+    assert told_after(HOUR) == ["late", "recovered"]
 
 
 def test_an_etcd_without_quorum_pushes_no_backup_out(controller):
