@@ -17,7 +17,7 @@ from controller.clients.pod_watch import PodWatch
 from controller.clients.ssh import Login, Session, parse_key
 from controller.clients.threads import in_background
 from controller.clients.tunnel import Identity, Tunnel
-from controller.clients.volumes import look_at_volumes
+from controller.clients.volumes import VolumeWatch
 from controller.errors import PermanentError, TemporaryError
 from controller.keys import ClusterKeys
 from controller.planning import wiring
@@ -61,6 +61,7 @@ class ClusterLink:
         self._awaited: set[str] = set()
         self._watch: PodWatch | None = None
         self._closed = False
+        self._volumes = VolumeWatch()
 
     def login(self, node: Node) -> Login:
         endpoint = node.endpoint
@@ -182,7 +183,7 @@ class ClusterLink:
     def _seen_nodes(self, record: Record) -> tuple[list[core_v1.Node], dict[str, SeenNode]]:
         with self.api(record) as api:
             nodes = list(api.list(core_v1.Node))
-            claims, due = look_at_volumes(api, nodes)
+            claims, due = self._volumes.look(api, nodes)
         return nodes, {
             name: SeenNode(
                 kubernetes.is_ready(node), kubernetes.kubelet_version(node), claims.get(name, ()), name in due
