@@ -14,7 +14,7 @@ from controller.clients.age import load_identity
 from controller.errors import PermanentError, TemporaryError
 from controller.planning.restore import against_version
 from controller.planning.tasks import Done
-from controller.stages import join, leave, plays
+from controller.stages import join, leave, plays, scheduler_hold, storage
 from controller.stages.job import Job
 from schemas.record import Node, Phase
 
@@ -24,6 +24,10 @@ REPORT_TIMEOUT = 180  # Kubernetes itself calls a silent node NotReady within a 
 def run(job: Job) -> None:
     (founder,) = job.nodes
     _found(job, founder)
+    job.report.progress(founder.name, "Withdraw the volumes that were free in the backup")
+    with job.cluster.api(job.record) as api:
+        storage.withdraw_free(job, api)
+        scheduler_hold.release(job, api, founder)
     job.report.progress(founder.name, "Wait until the node is Ready")
     job.cluster.wait_until_ready(job.record, founder.name, founder.version, job.leash)
 
@@ -50,6 +54,7 @@ def _found(job: Job, founder: Node) -> None:
         raise PermanentError(objection)
     with snapshot.open("w+b") as packed:
         archive.fetch(record.id, backup, packed)
+    scheduler_hold.hold(job, founder)
     variables = {**join.variables(job, set(), founder), "restore_from": str(snapshot)}
     if failure := plays.play(job, "restore.yml", [founder], lambda _: variables)[founder.name]:
         raise (PermanentError if failure.permanent else TemporaryError)(failure.message)

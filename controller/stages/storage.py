@@ -5,15 +5,25 @@ No provisioner runs in the cluster, so there is no image to pull. Each worker ha
 
 import secrets
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import cast
 
 from lightkube import Client
+from lightkube.operators import exists
 from lightkube.resources.core_v1 import PersistentVolume, PersistentVolumeClaim
 from lightkube.resources.storage_v1 import StorageClass
 
 from controller.clients import kubernetes
-from controller.clients.volumes import FEWEST_FREE, OUR_NODE, claim_of, ephemeral_claims, is_disposable, phase
+from controller.clients.volumes import (
+    FEWEST_FREE,
+    OUR_NODE,
+    claim_of,
+    ephemeral_claims,
+    is_disposable,
+    is_free,
+    phase,
+)
 from controller.stages.job import Job
 from schemas.addons import presets
 from schemas.record import Node, Record
@@ -23,6 +33,7 @@ CLASS = "local"
 VOLUMES_PATH = f"{DATA_DISK_PATH}/volumes"
 STOCK = 2 * FEWEST_FREE
 WIPE_TIMEOUT = 240
+DELETIONS_AT_ONCE = 8
 IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -46,8 +57,10 @@ def restock(job: Job, api: Client, node: Node) -> None:
     if not _has_storage(node):
         return
     volumes = _volumes(api, node)
-    _discard(job, api, node, [each for each in volumes if phase(each) == "Released" and is_disposable(each)])
-    lacking = STOCK - sum(not claim_of(each) for each in volumes)
+    spent = [each for each in volumes if phase(each) == "Released" and is_disposable(each)]
+    _wipe(job, node, spent)
+    _delete(job, api, spent)
+    lacking = STOCK - sum(map(is_free, volumes))
     if lacking <= 0:
         return
     names = [f"{node.name}-{secrets.token_hex(4)}" for _ in range(lacking)]
@@ -76,8 +89,17 @@ def clear_out(job: Job, api: Client, node: Node, reachable: bool) -> None:
         for each in volumes
         if claim_of(each) and is_disposable(each) and (claim_of(each) in ephemeral or _is_orphan(api, each))
     ]
-    _discard(job, api, node, spent, wipe=reachable)
-    _discard(job, api, node, [each for each in volumes if not claim_of(each)], wipe=False)
+    if reachable:
+        _wipe(job, node, spent)
+    _delete(job, api, [*spent, *filter(is_free, volumes)])
+
+
+def withdraw_free(job: Job, api: Client) -> None:
+    """After a restore: a volume that was free in the backup may have been given out and written to since.
+
+    Its folder stays, as it may hold the only copy. The `label` stage offers new ones.
+    """
+    _delete(job, api, list(filter(is_free, api.list(PersistentVolume, labels={OUR_NODE: exists()}))))
 
 
 def _is_orphan(api: Client, volume: PersistentVolume) -> bool:
@@ -100,17 +122,27 @@ def _volumes(api: Client, node: Node) -> list[PersistentVolume]:
     return list(api.list(PersistentVolume, labels={OUR_NODE: node.name}))
 
 
-def _discard(job: Job, api: Client, node: Node, volumes: list[PersistentVolume], wipe: bool = True) -> None:
-    """The data goes first, so that an attempt that is cut finds the volume again."""
-    names = [name for each in volumes if (name := each.metadata and each.metadata.name)]
-    job.leash.check()
-    if names and wipe:
+def _wipe(job: Job, node: Node, volumes: list[PersistentVolume]) -> None:
+    """Comes before `_delete`, so that an attempt that is cut finds the volumes again."""
+    if volumes:
+        job.leash.check()
         job.report.log(f"{node.name}: wiping the volumes of {', '.join(map(claim_of, volumes))}")
-        folders = shlex.join(f"{VOLUMES_PATH}/{name}" for name in names)
+        folders = shlex.join(f"{VOLUMES_PATH}/{name}" for name in _names(volumes))
         job.cluster.run(node, f"rm -rf --one-file-system {folders}", WIPE_TIMEOUT)
-    for name in names:
+
+
+def _delete(job: Job, api: Client, volumes: list[PersistentVolume]) -> None:
+    def delete(name: str) -> None:
+        job.leash.check()
         with kubernetes.tolerating(HTTPStatus.NOT_FOUND):
             api.delete(PersistentVolume, name)
+
+    with ThreadPoolExecutor(DELETIONS_AT_ONCE) as pool:
+        list(pool.map(delete, _names(volumes)))
+
+
+def _names(volumes: list[PersistentVolume]) -> list[str]:
+    return [name for each in volumes if (name := each.metadata and each.metadata.name)]
 
 
 def _volume(name: str, node: Node, gigabytes: int) -> PersistentVolume:

@@ -5,10 +5,13 @@ import os
 import pty
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from controller.stages.storage import STOCK, VOLUMES_PATH
 from schemas.status import Status, timestamp
+from tests.support import charts
 from tests.support.bucket import SECRET, open_bucket
 from tests.support.lab import eventually
 from tests.support.manifests import manifest, pool
@@ -81,8 +84,18 @@ def test_a_healthy_control_plane_is_not_restored_by_accident(lab, backup):
     assert lab.record().founded
 
 
+def start_database(lab, tenant):
+    """Returns the name of its volume."""
+    lab.kubectl("create", "namespace", tenant)
+    lab.kubectl("apply", "-n", tenant, "-f", "-", stdin=f"{charts.CLAIM}---{charts.DATABASE}")
+    lab.kubectl("rollout", "status", "-n", tenant, "deployment/db", "--timeout=3m")
+    return lab.get("pvc", "data", "-n", tenant)["spec"]["volumeName"]
+
+
 def test_with_every_control_node_destroyed_a_restore_brings_the_cluster_back(lab, backup):
     lab.kubectl("create", "configmap", "after")
+    lab.used_volume = start_database(lab, "first")
+    lab.kubectl("exec", "-n", "first", "deployment/db", "--", "sh", "-c", "echo private > /data/table")
     lab.push(cluster(2))  # a worker that the backup does not know
     lab.wait()
     (old,), workers = lab.names("control"), lab.names("workers")
@@ -110,3 +123,17 @@ def test_with_every_control_node_destroyed_a_restore_brings_the_cluster_back(lab
     )
     assert {pod["spec"]["nodeName"] for pod in deploy(lab, "fresh", apart=True)} == set(workers)
     assert f"restore backup {backup['id']}" in lab.story()
+
+
+def test_a_volume_that_was_written_after_the_backup_is_kept_and_given_to_nobody(lab):
+    def offered():
+        volumes = lab.get("pv")["items"]
+        return {each["metadata"]["name"] for each in volumes if "deletionTimestamp" not in each["metadata"]}
+
+    assert lab.used_volume not in offered()
+    assert len(offered()) == 2 * STOCK
+    assert "the scheduler was held back" in "".join(map(Path.read_text, lab.folder.glob("*/logs/**/*.log")))
+    start_database(lab, "second")
+    assert not lab.kubectl("exec", "-n", "second", "deployment/db", "--", "ls", "/data")
+    worker = lab.used_volume.rpartition("-")[0]
+    assert lab.on(worker, f"cat {VOLUMES_PATH}/{lab.used_volume}/table") == "private\n"
