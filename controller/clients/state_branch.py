@@ -15,6 +15,7 @@ from controller.clients.git_cache import GitCache, Rejected
 from controller.clients.git_objects import commit_time
 from controller.clients.state_commit import Draft, Write, draft_commit, version_after
 from controller.clients.state_trust import StateDamaged, WrongKey, check_state
+from controller.clients.state_turns import Tickets, WriteQueue
 from controller.clients.state_view import (
     ANCHOR,
     BRANCH,
@@ -29,11 +30,12 @@ from controller.clients.state_view import (
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
 
-__all__ = ["Conflict", "LeaseSeen", "StateBranch", "StateDamaged", "StateView"]
-
 log = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 30
+_LOSSES_BEFORE_TICKET = 3
+_MOST_BLIND_PUSHES = 8  # without a look, which would show another controller's ticket
+_YIELD = 0.1
 _SETTLE = 0.3  # a remote moves the refs of an atomic push one after the other
 _MOST_LOOKS = 5
 _VERIFIED, _UNVERIFIED = "verified", "unverified"
@@ -56,9 +58,9 @@ class StateBranch:
         self._copy: StateView | None = None  # from disk, until the remote has answered
         self._anchor: str | None = None
         self._talking = threading.Lock()  # one refresh or push at a time, so that the view only moves forward
-        self._queue: list[Write] = []
-        self._turn = threading.Condition()
-        self._flushing = False
+        self._queue = WriteQueue(self._land, self._talking)
+        self._tickets = Tickets(self.cache)
+        self._blind_pushes = 0
         self._unanswered: dict[str, tuple[str | None, str | None]] = {}  # folder: base, and version pushed
 
     @property
@@ -145,6 +147,7 @@ class StateBranch:
         if self._key and not self._read_only:
             self._key.restore()
         self._view = replace(view, leases=leases, looked=(began, self.clock()))
+        self._blind_pushes = 0
         return self._view
 
     def _leases(self, refs: Mapping[str, str]) -> Mapping[str, LeaseSeen] | None:
@@ -183,49 +186,25 @@ class StateBranch:
         return anchor
 
     def _submit(self, write: Write) -> str | None:
-        """Whoever finds nobody pushing pushes for all that wait."""
         if self._read_only:
             raise PermanentError("the state branch was opened for reading only")
-        with self._turn:
-            self._queue.append(write)
-        while True:
-            with self._turn:
-                self._turn.wait_for(lambda: write.outcome.done() or not self._flushing)
-                if write.outcome.done():
-                    return write.outcome.result()
-                self._flushing = True
-            try:
-                with self._talking:
-                    self._flush(self._take_batch())
-            finally:
-                with self._turn:
-                    self._flushing = False
-                    self._turn.notify_all()
-
-    def _take_batch(self) -> list[Write]:
-        """The first write of each folder: a second is judged by how the first ended."""
-        with self._turn:
-            first = {write.folder: write for write in reversed(self._queue)}
-            batch = [write for write in self._queue if first[write.folder] is write]
-            self._queue = [write for write in self._queue if first[write.folder] is not write]
-        return batch
-
-    def _flush(self, batch: list[Write]) -> None:
-        try:
-            self._land(batch)
-        except BaseException as error:
-            for write in batch:
-                if not write.outcome.done():
-                    write.outcome.set_exception(error)
-            if not isinstance(error, Exception):
-                raise
+        return self._queue.submit(write)
 
     def _land(self, batch: list[Write]) -> None:
+        try:
+            self._race(batch)
+        finally:
+            self._tickets.hand_in()
+
+    def _race(self, batch: list[Write]) -> None:
         # The first try trusts the last view, since the push itself checks it. Only a fresh one can refuse.
         view, fresh = self._view, False
-        if not view or view.commit != self.cache.kept(_VERIFIED) or not all(_fits(w, view) for w in batch):
+        if not view or not self._may_build_on(view, batch):
             view, fresh = self._refresh(), True
         for attempt in range(MOST_ATTEMPTS):
+            while self._tickets.others_go_first(view):
+                time.sleep(_YIELD)
+                view, fresh = self._refresh(), True
             batch = [write for write in batch if self._may_go(write, view)]
             draft = draft_commit(view, batch, self.key)
             if [write for write in batch if not _allowed(write)]:
@@ -245,6 +224,13 @@ class StateBranch:
             return
         raise TemporaryError(
             f"cannot push to {self.cache.remote.url}: other controllers were first each time"
+        )
+
+    def _may_build_on(self, view: StateView, batch: list[Write]) -> bool:
+        return (
+            self._blind_pushes < _MOST_BLIND_PUSHES
+            and view.commit == self.cache.kept(_VERIFIED)
+            and all(_fits(write, view) for write in batch)
         )
 
     def _may_go(self, write: Write, view: StateView) -> bool:
@@ -275,6 +261,7 @@ class StateBranch:
         versions = {folder: v for folder, v in {**view.versions, **draft.versions}.items() if v}
         self._view = replace(view, commit=draft.commit, versions=MappingProxyType(versions))
         self._anchor = draft.commit
+        self._blind_pushes += 1
         with contextlib.suppress(TemporaryError):  # it is pushed; the next refresh keeps it, or says why not
             self.cache.keep(_VERIFIED, draft.commit)
 
@@ -284,6 +271,8 @@ class StateBranch:
         anchor = self._anchor
         view = self._refresh()
         overtaken = (view.commit, self._anchor) != (before.commit, anchor)
+        if overtaken and attempt + 1 >= _LOSSES_BEFORE_TICKET:
+            self._tickets.take(view)
         if overtaken or ("cannot lock ref" in error.reason and attempt < 5):
             return view
         raise error

@@ -1,9 +1,11 @@
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from controller.clients.state_branch import Conflict, StateBranch
+from controller.clients.state_view import BRANCH, LEASES
 from controller.config import Config
 from controller.errors import PermanentError, TemporaryError
 from tests.support.git import GitServer, Repository
@@ -116,6 +118,45 @@ def test_racing_controllers_lose_no_update(state, other):
     with ThreadPoolExecutor() as pool:
         list(pool.map(count, [state, other]))
     assert state.refresh().read(A, "n") == b"20"
+
+
+@pytest.mark.slow
+def test_a_controller_that_never_pauses_lets_a_slower_one_through(state, other, repo, monkeypatch):
+    pushed, done, push = threading.Event(), threading.Event(), other.cache.push
+
+    def write_non_stop():
+        version = None
+        while not done.is_set():
+            version = state.write(A, version, {"n": str(version).encode()}, "Again")
+            pushed.set()
+
+    def lose_every_race(updates, *more):
+        if BRANCH in updates:
+            pushed.clear()
+            pushed.wait(1)
+        push(updates, *more)
+
+    monkeypatch.setattr(other.cache, "push", lose_every_race)
+    with ThreadPoolExecutor() as pool:
+        busy = pool.submit(write_non_stop)
+        try:
+            other.write(B, None, {"record": b"b"}, "Get a word in")
+        finally:
+            done.set()
+        busy.result()
+    assert state.refresh().versions.keys() == {A, B}
+    assert not [ref for ref in repo.refs() if ref.startswith(LEASES)]
+
+
+def test_the_ticket_of_a_dead_controller_is_waited_for_once(state, repo, monkeypatch):
+    monkeypatch.setattr("controller.clients.state_turns.PATIENCE", 0.3)
+    version = state.write(A, None, {"record": b"1"}, "Create")
+    repo.git("update-ref", f"{LEASES}waiting-dead", BRANCH)
+    before = state.refresh().looked
+    version = state.write(A, version, {"record": b"2"}, "Wait")
+    after = state.last().looked
+    state.write(A, version, {"record": b"3"}, "Go at once")
+    assert before < after == state.last().looked
 
 
 def test_a_refused_push_gives_the_remotes_reason(state, repo):
