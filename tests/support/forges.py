@@ -6,10 +6,8 @@ import hashlib
 import itertools
 import json
 import re
-import threading
 import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
 from controller.clients.source import Source
@@ -21,6 +19,7 @@ from controller.wishes import CommitReader
 from schemas.codec import to_yaml
 from schemas.status import Condition, Status
 from tests.support.git import git
+from tests.support.server import Handler, LoopbackServer
 
 TOKEN = "marker-forge-token"
 BOT, VISITOR = 7, 8
@@ -56,27 +55,18 @@ class Refusal(Exception):
     pass
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(LoopbackServer):
     """`script` holds answers (status, headers, message) that the next requests get, whatever they ask."""
 
     def __init__(self, repository):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.repository = repository
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.settings = {"repo": repository.url, "forge": self.kind, "forge_token": TOKEN}
-        self.settings["forge_url"] = f"{self.url}/{self.project}"
+        self.settings["forge_url"] = f"{self.address}/{self.project}"
         self.pulls, self.comments, self.statuses = {}, [], []
         self.requests, self.script = [], []
         self.remaining, self.reset = 5000, int(time.time()) + 3600
         self.ids = itertools.count(1)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def propose(self, files, number=None, on="main", **facts):
         """Open a pull request or push to one. Its commits are on no branch, as a fork's are not."""
@@ -219,12 +209,12 @@ class GitLabStandIn(StandIn):
         }
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+class _Handler(Handler):
+    def serve(self):
         forge = self.server
-        fields = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        fields = json.loads(self.body() or "{}")
         try:
-            status, headers, content = forge.script.pop(0) if forge.script else self._serve(forge, fields)
+            status, headers, content = forge.script.pop(0) if forge.script else self._route(forge, fields)
         except Refusal as refusal:
             status, headers, content = refusal.args[0], {}, {"message": refusal.args[1]}
         body = json.dumps(content).encode()
@@ -239,25 +229,9 @@ class _Handler(BaseHTTPRequestHandler):
             f"{forge.limit_prefix}Reset": forge.reset,
         }
         forge.requests.append((self.command, self.path, status))
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
+        self.answer(status, body, headers)
 
-    def do_POST(self):
-        self.do_GET()
-
-    def do_PUT(self):
-        self.do_GET()
-
-    def do_PATCH(self):
-        self.do_GET()
-
-    def log_message(self, *_):
-        pass
-
-    def _serve(self, forge, fields):
+    def _route(self, forge, fields):
         path, _, query = self.path.partition("?")
         query = dict(parse_qsl(query))
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -274,7 +248,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(content, list):
             return 201 if self.command == "POST" else 200, {}, content
         size, page = min(int(query.get("per_page", forge.page)), 100), int(query.get("page", 1))
-        link = f'<{forge.url}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        link = f'<{forge.address}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         return (
             200,
             {"Link": link} if len(content) > page * size else {},

@@ -4,8 +4,9 @@ import base64
 import os
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from tests.support.server import Handler, LoopbackServer
 
 ISOLATED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -70,54 +71,39 @@ class Repository:
         return path
 
 
-class GitServer(ThreadingHTTPServer):
+class GitServer(LoopbackServer):
     """Serves a Repository with basic auth. `mode` is "up", "down", "hang" or "lose-answer".
 
     With "lose-answer" the next push lands, its answer is dropped, and `mode` becomes `after_loss`.
     """
 
     def __init__(self, repository, user="deploy", password="marker-git-password"):
-        super().__init__(("127.0.0.1", 0), _Backend)
+        super().__init__(_Backend)
         self.repository = repository
         self.login = f"{user}:{password}"
-        self.bare_url = f"http://127.0.0.1:{self.server_port}/{repository.path.name}"
+        self.bare_url = f"{self.address}/{repository.path.name}"
         self.url = self.bare_url.replace("://", f"://{self.login}@")
         self.mode = self.after_loss = "up"
         self.hanging = threading.Event()
-        self.closing = threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
 
 
-class _Backend(BaseHTTPRequestHandler):
-    def do_GET(self):
+class _Backend(Handler):
+    def serve(self):
         server = self.server
         if server.mode == "hang":
             server.hanging.set()
             server.closing.wait()
         elif server.mode == "down":
-            self._answer(503)
+            self.answer(503)
         elif self.headers["Authorization"] != "Basic " + base64.b64encode(server.login.encode()).decode():
-            self._answer(401, ['WWW-Authenticate: Basic realm="git"'])
+            self.answer(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         else:
             head, _, body = self._run_backend().partition(b"\r\n\r\n")
-            headers = head.decode().split("\r\n")
+            headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
             if server.mode == "lose-answer" and self.path.endswith("/git-receive-pack"):
                 server.mode = server.after_loss
             else:
-                self._answer(
-                    int(headers[0].split()[1]) if headers[0].startswith("Status") else 200, headers, body
-                )
-
-    def do_POST(self):
-        self.do_GET()
+                self.answer(int(headers.get("Status", "200")[:3]), body, headers)
 
     def _run_backend(self):
         path, _, query = self.path.partition("?")
@@ -134,24 +120,14 @@ class _Backend(BaseHTTPRequestHandler):
         }
         environment = os.environ | ISOLATED | request
         return subprocess.run(
-            ["git", "http-backend"], input=self._body(), env=environment, capture_output=True
+            ["git", "http-backend"], input=self.body(), env=environment, capture_output=True
         ).stdout
 
-    def _body(self):
+    def body(self):
         if self.headers["Transfer-Encoding"] != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            return super().body()
         chunks = []
         while size := int(self.rfile.readline(), 16):
             chunks.append(self.rfile.read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(chunks)
-
-    def _answer(self, status, headers=(), body=b""):
-        self.send_response(status)
-        for header in (*headers, f"Content-Length: {len(body)}"):
-            self.send_header(*header.split(": ", 1))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass

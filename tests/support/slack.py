@@ -4,12 +4,13 @@ import json
 import threading
 import time
 from collections import deque
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.server import Handler, LoopbackServer
 
 CHANNEL_ID = "C0123456789"
 
 
-class SlackServer(ThreadingHTTPServer):
+class SlackServer(LoopbackServer):
     """Use it in a `with`; give a Config its `bot` or `webhook` settings.
 
     `messages` holds what a reader would see, edits applied: dicts with text, blocks, ts, thread_ts and at.
@@ -21,9 +22,9 @@ class SlackServer(ThreadingHTTPServer):
     channel = "#alerts"
 
     def __init__(self, pace=1.0):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.api_url = f"http://127.0.0.1:{self.server_port}/api/"
-        self.webhook_url = f"http://127.0.0.1:{self.server_port}/services/T000/B000/markerwebhooksecret"
+        super().__init__(_Handler)
+        self.api_url = f"{self.address}/api/"
+        self.webhook_url = f"{self.address}/services/T000/B000/markerwebhooksecret"
         self.bot = {"slack_token": self.token, "slack_channel": self.channel, "slack_api_url": self.api_url}
         self.webhook = {"slack_webhook_url": self.webhook_url}
         self.pace = pace
@@ -32,17 +33,7 @@ class SlackServer(ThreadingHTTPServer):
         self.outage = None
         self.refuse_blocks = False
         self.messages, self.edits, self.requests, self.violations = [], [], [], []
-        self.closing = threading.Event()
         self.lock = threading.Lock()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
 
     def texts(self):
         return [message["text"] for message in self.messages]
@@ -104,10 +95,10 @@ def limit_broken(body):
     return "msg_blocks_too_long" if length > 13000 else None
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
+class _Handler(Handler):
+    def serve(self):
         server = self.server
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        body = json.loads(self.body() or "{}")
         method = self.path.removeprefix("/api/") if self.path.startswith("/api/") else "webhook"
         with server.lock:
             server.requests.append((time.time(), method, body))
@@ -133,12 +124,4 @@ class _Handler(BaseHTTPRequestHandler):
         return None if self.headers["Authorization"] == f"Bearer {self.server.token}" else "invalid_auth"
 
     def _answer(self, status, text):
-        self.send_response(status)
-        if status == 429:
-            self.send_header("Retry-After", str(self.server.retry_after))
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
+        self.answer(status, text.encode(), {"Retry-After": self.server.retry_after} if status == 429 else {})
