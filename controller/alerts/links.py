@@ -3,26 +3,18 @@
 import re
 from urllib.parse import quote
 
-from controller.clients.git import SSH_ADDRESS, Remote
+from controller.clients.git import Remote
 
-_WEB = re.compile(r"(https?://[^/]+)/(.+)")
-_SSH_ONLY_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
+_PLAIN_SERVER = re.compile(r"\w(?::/\w|//|[:/]~)")  # no forge names a repository by its absolute or home path
 
 
 def status_page_url(repo_url: str, cluster_key: str) -> str | None:
     """`repo_url` holds the state; `cluster_key` is NAMESPACE/NAME. The kind of forge is told from the URL."""
-    url = Remote.parse(repo_url).url
-    if web := _WEB.fullmatch(url):
-        site, path = web.groups()
-    elif ssh := SSH_ADDRESS.fullmatch(url):
-        host, path = filter(None, ssh.groups())
-        if path.startswith(("/", "~")) or "." not in host:  # a plain server, or an alias in the ssh config
-            return None
-        site = f"https://{_SSH_ONLY_HOSTS.get(host, host)}"
-    else:
+    remote = Remote.parse(repo_url)
+    if not (place := remote.on_the_web()) or _PLAIN_SERVER.search(remote.url):
         return None
-    path = path.strip("/").removesuffix(".git")
-    if "/" not in path or re.search(r"bitbucket|azure\.com|visualstudio\.com|amazonaws\.com", site):
+    site, path = place
+    if re.search(r"bitbucket|azure\.com|visualstudio\.com|amazonaws\.com", site):
         return None
     if re.search(r"gitea|forgejo|codeberg|:3000$", site):
         view = "src/branch"

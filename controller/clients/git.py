@@ -16,10 +16,6 @@ from git.exc import GitCommandNotFound
 from controller.errors import TemporaryError
 from controller.redaction import conceal, redact
 
-# Either form of an SSH remote. The groups that match are the host and the path.
-SSH_ADDRESS = re.compile(
-    r"(?:git\+)?ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)(.+)"
-)
 TIMEOUT = 30.0
 _TIMED_OUT = 124
 
@@ -57,6 +53,10 @@ _CREDENTIAL_HELPER = (
 # People paste passwords that hold "@" or "/" without quoting them.
 _URL = re.compile(r"(?P<scheme>[\w+]+://)(?:(?P<login>[^/]*|[^/:\[]*:(?!\d+/).*)@)?(?P<rest>.*)", re.DOTALL)
 _SCP_STYLE = re.compile(r"[^/]+:")
+# Either form of an SSH remote. The groups that match are the host and the path.
+_SSH = re.compile(r"(?:git\+)?ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
+_SSH_ONLY_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
+_WEB = re.compile(r"(https?://[\w.:\[\]-]+)/([^?#\s]+)")
 
 
 class GitError(TemporaryError):
@@ -93,6 +93,17 @@ class Remote:
         if self.url.startswith("file://"):
             return Path(unquote(urlsplit(self.url).path))
         return Path(self.url) if self.url.startswith("/") else None
+
+    def on_the_web(self) -> tuple[str, str] | None:
+        """The forge's site and the repository's path on it, if the address tells them."""
+        url = self.url
+        if ssh := _SSH.fullmatch(url):
+            host, path = filter(None, ssh.groups())
+            if "." not in host:  # an alias in the ssh config
+                return None
+            url = f"https://{_SSH_ONLY_HOSTS.get(host, host)}/{path}"
+        web = _WEB.fullmatch(url)
+        return (web[1], path) if web and "/" in (path := web[2].strip("/").removesuffix(".git")) else None
 
     def login(self) -> tuple[list[str], dict[str, str]]:
         """Settings and environment that hand the credentials to this host alone, and to no helper's store."""

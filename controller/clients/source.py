@@ -43,7 +43,7 @@ class Snapshot:
 
 class Source:
     def __init__(self, config: Config) -> None:
-        self._cache = GitCache(config.home, "source", config.repo)
+        self.cache = GitCache(config.home, "source", config.repo)
         self._branch = config.branch and config.branch.removeprefix(_HEADS)
         self._ref = _HEADS + self._branch if self._branch else "HEAD"
         self._kept_as = self._ref.encode().hex()[-200:]
@@ -52,35 +52,45 @@ class Source:
 
     def poll(self) -> Snapshot:
         with self._polling:
-            refs = self._cache.list_remote(self._ref)
+            refs = self.cache.list_remote(self._ref)
             if self._ref not in refs or refs.get("HEAD@") == f"ref: {STATE_BRANCH}":
                 raise self._no_branch()
             revision = refs[self._ref]
-            return self._load(revision if revision == self._cache.kept(self._kept_as) else self._fetch())
+            return self.load(revision if revision == self.fetched else self.fetch())
+
+    @property
+    def fetched(self) -> str | None:
+        """The commit that the last fetch brought, unless the copy has been erased."""
+        return self.cache.kept(self._kept_as)
 
     def last(self) -> Snapshot | None:
-        revision = self._cache.kept(self._kept_as)
-        return self._load(revision) if revision else self._snapshot
+        return self.load(revision) if (revision := self.fetched) else self._snapshot
+
+    def branch_name(self) -> str:
+        return self._branch or self.cache.list_remote("HEAD").get("HEAD@", "").removeprefix(f"ref: {_HEADS}")
+
+    def holds(self, revision: str) -> bool:
+        return bool(self.cache.read([revision]))
 
     def at(self, revision: str) -> Snapshot:
         """That commit, or the newest if the branch has been rewritten and no longer has it."""
-        if not self._cache.read([revision]):
+        if not self.holds(revision):
             newest = self.poll()
-            if not self._cache.read([revision]):
+            if not self.holds(revision):
                 return newest
-        return self._load(revision)
+        return self.load(revision)
 
     def read(self, blob_ids: Iterable[str]) -> dict[str, bytes]:
         wanted = set(blob_ids)
-        if len(found := self._cache.read(wanted)) < len(wanted):
-            self._fetch()
-            if len(found := self._cache.read(wanted)) < len(wanted):
-                raise self._cache.discard()
+        if len(found := self.cache.read(wanted)) < len(wanted):
+            self.fetch()
+            if len(found := self.cache.read(wanted)) < len(wanted):
+                raise self.cache.discard()
         return found
 
     def watch_paths(self) -> list[Path]:
         """Folders to watch, recursively: each commit or push to a local repository changes one."""
-        if not (path := self._cache.remote.path):
+        if not (path := self.cache.remote.path):
             return []
         try:
             with Repo(path, expand_vars=False) as repository:
@@ -89,34 +99,25 @@ class Source:
             return []
         return [folder for folder in (root / _HEADS, root / "reftable") if folder.is_dir()]
 
-    def _fetch(self) -> str:
-        if not (revision := self._cache.fetch(self._ref).get(self._ref)):
-            raise self._cache.discard()
-        self._cache.keep(self._kept_as, revision)
+    def fetch(self) -> str:
+        if not (revision := self.cache.fetch(self._ref).get(self._ref)):
+            raise self.cache.discard()
+        self.cache.keep(self._kept_as, revision)
         return revision
 
-    def _no_branch(self) -> TemporaryError:
-        url = self._cache.remote.url
-        heads = sorted(self._cache.list_remote(f"{_HEADS}*").keys() - {STATE_BRANCH})
-        if not heads:
-            return TemporaryError(f"{url} is empty: push a first commit to it")
-        missing = f"no branch {self._branch}" if self._branch else "no default branch with manifests"
-        names = ", ".join(head.removeprefix(_HEADS) for head in heads[:10])
-        return TemporaryError(f"{url} has {missing}: push it, or set KEELWRIGHT_BRANCH to one of: {names}")
-
-    def _load(self, revision: str) -> Snapshot:
+    def load(self, revision: str) -> Snapshot:
         if (snapshot := self._snapshot) and snapshot.revision == revision:
             return snapshot
-        if not self._cache.read([revision]):
-            raise self._cache.discard()
-        author = self._cache.run("rev-list", "-1", "--encoding=UTF-8", "--format=%an", revision)
+        if not self.holds(revision):
+            raise self.cache.discard()
+        author = self.cache.run("rev-list", "-1", "--encoding=UTF-8", "--format=%an", revision)
         files: dict[str, Blob] = {}
         links: dict[str, str] = {}
-        for entry in _text(self._cache.run("ls-tree", "-rlz", revision)).split("\0")[:-1]:
+        for entry in _text(self.cache.run("ls-tree", "-rlz", revision)).split("\0")[:-1]:
             facts, _, path = entry.partition("\t")
             mode, _, blob, size = facts.split()
             if size == "BAD":
-                raise self._cache.discard()
+                raise self.cache.discard()
             if mode.startswith("100"):
                 files[path] = Blob(blob, int(size))
             elif mode == "120000" and int(size) <= _LONGEST_LINK:
@@ -127,6 +128,15 @@ class Source:
         name = _text(author).split("\n")[1]
         self._snapshot = snapshot = Snapshot(revision, name, MappingProxyType(files), targets)
         return snapshot
+
+    def _no_branch(self) -> TemporaryError:
+        url = self.cache.remote.url
+        heads = sorted(self.cache.list_remote(f"{_HEADS}*").keys() - {STATE_BRANCH})
+        if not heads:
+            return TemporaryError(f"{url} is empty: push a first commit to it")
+        missing = f"no branch {self._branch}" if self._branch else "no default branch with manifests"
+        names = ", ".join(head.removeprefix(_HEADS) for head in heads[:10])
+        return TemporaryError(f"{url} has {missing}: push it, or set KEELWRIGHT_BRANCH to one of: {names}")
 
 
 def read_chart(

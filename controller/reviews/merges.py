@@ -23,28 +23,26 @@ class Version:
     commit: Commit
 
 
-class Merges(Source):
+class Merges:
     def __init__(self, config: Config) -> None:
-        super().__init__(replace(config, home=config.home / "reviews"))
+        self.source = Source(replace(config, home=config.home / "reviews"))
         self.branch = ""
-        self._reader = CommitReader(self.read)
+        self._cache = self.source.cache
+        self._reader = CommitReader(self.source.read)
         self._tip = ""
         version = self._cache.run("version").decode().split()[2]
         if tuple(map(int, version.split(".")[:2])) < OLDEST_GIT:
             raise PermanentError(
-                "plans on pull requests need Git {}.{} or newer, and this is {}: ".format(
-                    *OLDEST_GIT, version
-                )
-                + "install a newer one, or unset KEELWRIGHT_FORGE"
+                f"plans on pull requests need Git {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or newer, "
+                f"and this is {version}: install a newer one, or unset KEELWRIGHT_FORGE"
             )
 
     def follow(self, tip: Snapshot) -> None:
         """Bring the copy up to the branch's `tip`."""
-        if tip.revision == self._tip and self._cache.kept(self._kept_as):
+        if tip.revision == self._tip and self.source.fetched:
             return
-        self._fetch()
-        default = "" if self._branch else self._cache.list_remote("HEAD").get("HEAD@", "")
-        self.branch = self._branch or default.removeprefix("ref: refs/heads/")
+        self.source.fetch()
+        self.branch = self.source.branch_name()
         self._reader.parse(tip)
         self._tip = tip.revision
 
@@ -64,13 +62,7 @@ class Merges(Source):
         tree, *conflicts = filter(None, output.decode(errors="backslashreplace").split("\0"))
         nobody = "Keelwright <> 0 +0000"
         commit = f"tree {tree}\nauthor {nobody}\ncommitter {nobody}\n\n"
-        return self.snapshot_of(self._cache.store("commit", commit.encode())), conflicts
-
-    def snapshot_of(self, revision: str) -> Snapshot:
-        return self._load(revision)
-
-    def holds(self, revision: str) -> bool:
-        return bool(self._cache.read([revision]))
+        return self.source.load(self._cache.store("commit", commit.encode())), conflicts
 
     def parse(self, snapshot: Snapshot) -> Version:
         """Only files that differ from the tip's are read, since a copy of the reader knows the others."""

@@ -62,9 +62,8 @@ class Reviews:
         stale = pushed | {n for n, each in self._proposals.items() if each.base != tip.snapshot.revision}
         heads = self._merges.heads(pulls[number].ref for number in stale)
         faults = []
-        for number in sorted(
-            pulls, key=lambda number: (number not in pushed, -number)
-        ):  # who waits goes first
+        # Whoever has just pushed is waiting, and goes first.
+        for number in sorted(pulls, key=lambda number: (number not in pushed, -number)):
             proposal = self._proposals[number]
             try:
                 if number in stale:

@@ -86,7 +86,7 @@ class Rollouts:
             if pulls[commit] not in (None, pulls[ends[-1]]):
                 ends.append(commit)
         starts = dict(pairwise(history)) | dict(pairwise([*ends, *known]))
-        if self._tip and not known and self._merges.holds(self._tip):
+        if self._tip and not known and self._merges.source.holds(self._tip):
             starts[tip] = self._tip  # the branch was rewritten, or has run far ahead
         return [
             Rollout(Change(self._version(starts.get(end)), self._version(end)), checks[end], pulls[end])
@@ -97,7 +97,7 @@ class Rollouts:
         return self._forge.merged_by(commit, self._merges.branch)
 
     def _version(self, commit: str | None) -> Version:
-        return self._merges.parse(self._merges.snapshot_of(commit) if commit else Snapshot("", "", {}))
+        return self._merges.parse(self._merges.source.load(commit) if commit else Snapshot("", "", {}))
 
     def _post(self, rollout: Rollout) -> None:
         progress, commit = rollout.progress, rollout.check.commit

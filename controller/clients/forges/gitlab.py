@@ -20,9 +20,8 @@ class GitLab(Forge):
 
     def merged_by(self, commit: str, branch: str) -> int | None:
         found = self._listed(f"repository/commits/{commit}/merge_requests")
-        merged = (
-            each for each in found if each["state"] in ("merged", "locked")
-        )  # locked while it is merged
+        # It is locked while it is being merged.
+        merged = (each for each in found if each["state"] in ("merged", "locked"))
         return next((each["iid"] for each in merged if each["target_branch"] == branch), None)
 
     def own_comments(self, pull: int) -> list[Comment]:
