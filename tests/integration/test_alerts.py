@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -17,11 +18,13 @@ from controller.config import Config
 from controller.errors import PermanentError
 from controller.redaction import conceal
 from tests.support.git import Repository
+from tests.support.lab import eventually
 from tests.support.slack import SlackServer
 
 PACE = 0.05
 LATE = Alert("join", "late", "demo: join is late", (("Elapsed", "10m"),), "https://forge.invalid/demo")
 STALLED = replace(LATE, level="stalled", title="demo: join has stalled")
+until = partial(eventually, seconds=15, pause=0.01)
 
 
 @pytest.fixture
@@ -52,13 +55,6 @@ def start(tmp_path, repo, slack):
 
     with ExitStack() as stack:
         yield start
-
-
-def until(condition):
-    deadline = time.monotonic() + 15
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def tell(alerts, *open_now, scope="default/demo"):

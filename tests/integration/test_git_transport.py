@@ -19,6 +19,7 @@ from controller.clients.state_branch import StateBranch
 from controller.config import Config
 from controller.errors import TemporaryError
 from tests.support.git import GitServer, Repository
+from tests.support.lab import eventually
 from tests.support.paths import ROOT
 
 
@@ -48,13 +49,6 @@ def read_and_write(tmp_path, repo, url):
 def commands_naming(text):
     commands = (" ".join(process.info["cmdline"] or []) for process in psutil.process_iter(["cmdline"]))
     return [command for command in commands if text in command]
-
-
-def until(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +113,7 @@ def test_a_hang_times_out_and_leaves_no_process(tmp_path, repo, monkeypatch):
         server.mode = "hang"
         with pytest.raises(TemporaryError, match=r"no answer within 0\.5 s"):
             Source(config(tmp_path, server.url)).poll()
-        until(lambda: not commands_naming(server.bare_url))
+        eventually(lambda: not commands_naming(server.bare_url), 10, 0.05)
 
 
 def controller(tmp_path, url, code):
@@ -145,7 +139,7 @@ def test_git_dies_with_the_controller_and_shows_no_password(tmp_path, repo):
             commands = commands_naming(server.bare_url)
             process.kill()
         assert commands and "marker" not in str(commands)
-        until(lambda: not commands_naming(server.bare_url))
+        eventually(lambda: not commands_naming(server.bare_url), 10, 0.05)
 
 
 @pytest.mark.slow
