@@ -29,6 +29,7 @@ REPACK_PAUSE = 600
 MOST_LOOSE_OBJECTS = 2048
 MOST_PACKS = 30
 _ABANDONED_AFTER = 3600
+_STORE_TRIES = 5  # a repack removes empty folders three times over, and ours may still be empty
 _CORRUPT = re.compile(
     r"^(?:error|fatal): .*(?:object file .* is empty|is corrupt|bad object refs/|shallow\.lock)",
     re.MULTILINE,
@@ -119,11 +120,15 @@ class GitCache:
         whole = f"{kind} {len(content)}\0".encode() + content
         name = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
         self._create()
+        folder = self.path / "objects" / name[:2]
         with writing_in(self.path):
-            folder = self.path / "objects" / name[:2]
-            folder.mkdir(exist_ok=True)
-            replace_file(folder / name[2:], zlib.compress(whole, 1))
-        return name
+            for _ in range(_STORE_TRIES):
+                with contextlib.suppress(FileExistsError):
+                    folder.mkdir()
+                with contextlib.suppress(FileNotFoundError):
+                    replace_file(folder / name[2:], zlib.compress(whole, 1))
+                    return name
+        raise TemporaryError(f"{folder} keeps vanishing")
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return self._git(arguments, f"read the copy of {self.remote.url}", stdin, git.TIMEOUT)

@@ -139,3 +139,18 @@ def test_local_repositories_can_be_watched(repo, tmp_path, monkeypatch):
     assert source(repo, "shallow").watch_paths() == [tmp_path / "shallow/.git/refs/heads"]
     assert source(repo, "shallow").poll().revision == revision
     assert source(repo, "git@forge.invalid:a/b").watch_paths() == source(repo, "absent").watch_paths() == []
+
+
+def test_an_object_is_stored_although_a_repack_sweeps_its_new_folder_away(repo, tmp_path, monkeypatch):
+    cache, write = git_cache.GitCache(tmp_path, "state", repo.url), git_cache.replace_file
+    cache.store("blob", b"first")
+
+    def after_a_repack(path, content):
+        monkeypatch.undo()
+        cache.repack()
+        assert not path.parent.exists()
+        write(path, content)
+
+    monkeypatch.setattr(git_cache, "replace_file", after_a_repack)
+    name = cache.store("blob", b"second")
+    assert cache.read([name]) == {name: b"second"}
