@@ -59,7 +59,9 @@ class FleetView:
     def built(self, name: str) -> tuple["ClusterFolder", Record]:
         folder = self.folder(self.require(name))
         if folder.record is None:
-            raise PermanentError(f"{folder.key} has not been built: see `keelwright status {name}`")
+            status = self.status(folder.key)
+            why = status.ready.message if status else "no controller has taken it up yet"
+            raise PermanentError(f"{folder.key} has not been built: {why}")
         return folder, folder.record
 
     def status(self, key: str) -> Status | None:

@@ -14,11 +14,9 @@ from controller.clients.state_view import CLUSTERS, StateView
 from controller.config import Config
 from controller.declared import Declared
 from controller.errors import PermanentError, TemporaryError
-from controller.recorded import RECORD
+from controller.recorded import folder_of, records_in
 from controller.sealed import FOLDERS_AT_ONCE, decrypted, sealed_files
-from schemas.codec import from_yaml
 from schemas.documents import read_documents
-from schemas.record import Record
 
 NOTE_FOLDER = "keys"
 
@@ -39,9 +37,9 @@ class Rotation:
     def advance(self) -> list[str]:
         """Encrypts each folder that is at rest anew, and returns the clusters that must wait."""
         view = self._state.refresh()
-        records = {folder: from_yaml(Record, text) for folder, text in view.read_all(RECORD).items()}
-        self._ids = [record.id for record in records.values()]
-        busy = sorted(folder for folder, record in records.items() if record.owner)
+        records = records_in(view)
+        self._ids = [record.id for record in records]
+        busy = sorted(folder_of(record.spec.key) for record in records if record.owner)
         signed_by = signer(view.cache.read([str(view.commit)])[str(view.commit)])
         # Their owner may lack the new key: our first commit would stop it, with its work unsaved.
         if busy and signed_by != self.key.recipient:

@@ -13,7 +13,7 @@ from controller.checkup.repository import RepositoryChecks
 from controller.checkup.verdicts import Skipped, Unwise
 from controller.clients.tools import PACKAGES
 from controller.config import Config
-from controller.errors import PermanentError, TemporaryError
+from controller.errors import FORESEEN
 from controller.redaction import redact
 
 
@@ -48,5 +48,5 @@ def findings(config: Config) -> Iterator[Finding]:
             yield Finding("skipped", subject, str(reason))
         except Unwise as advice:
             yield Finding("warning", subject, redact(str(advice)))
-        except (PermanentError, TemporaryError, OSError) as error:
+        except FORESEEN as error:
             yield Finding("fault", subject, redact(str(error)))

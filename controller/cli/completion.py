@@ -7,12 +7,12 @@ import typer
 
 from controller.cli.settings import config_from
 from controller.config import Config
-from controller.errors import PermanentError, TemporaryError
+from controller.errors import FORESEEN
 
 
 def cluster_names(context: typer.Context, incomplete: str) -> list[str]:
     from controller.clients.state_branch import StateBranch
-    from controller.clients.state_view import CLUSTERS
+    from controller.recorded import cluster_keys_in
 
     # The values are still text at this point.
     given = {
@@ -22,9 +22,8 @@ def cluster_names(context: typer.Context, incomplete: str) -> list[str]:
     }
     try:
         view = StateBranch(config_from(given), read_only=True).last()
-    except (PermanentError, TemporaryError, OSError):
+    except FORESEEN:
         return []
-    folders = [folder.partition("/") for folder in (view.versions if view else ())]
-    keys = [key for top, _, key in folders if top == CLUSTERS]
+    keys = cluster_keys_in(view) if view else []
     names = (key.removeprefix("default/") for key in keys)
     return sorted(name for name in {*names, *(keys if incomplete else ())} if name.startswith(incomplete))
