@@ -42,7 +42,7 @@ def plan(wish: Wish, record: Record, observed: Observed, now: float) -> Plan:
     result = _convergence(situation)
     if record.spec.policy.suspend and (result.tasks or result.concerns):
         paused = Concern("suspended", "Suspended", "work is paused by the annotation keelwright/suspend")
-        return Plan(record, (), (*refusals, paused))
+        return Plan(record, (), (*refusals, paused, *_outages(situation)))
     return replace(result, concerns=(*refusals, *result.concerns))
 
 

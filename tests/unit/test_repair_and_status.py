@@ -117,8 +117,10 @@ def test_nothing_is_repaired_or_changed_while_the_api_is_unreachable():
     assert simulation.status.condition("Available").status == "False"
 
 
-def test_lost_quorum_stalls_and_clears_itself():
+@pytest.mark.parametrize("suspend", [False, True])
+def test_lost_quorum_stalls_and_clears_itself(suspend):
     simulation = running(small(controls=3))
+    simulation.push(with_policy(small(controls=3), suspend=suspend))
     names = stop(simulation, "control", 2)
     wait(simulation, 1000)
     assert not simulation.started and verdict(simulation) == ("False", "QuorumLost")
