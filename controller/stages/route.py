@@ -3,13 +3,12 @@
 from controller.clients.balancer_probe import HEALTH_PORT
 from controller.errors import PermanentError, TemporaryError
 from controller.planning import routing
-from controller.planning.offline import is_local
 from controller.planning.tasks import Done
 from controller.stages import plays
 from controller.stages.job import Job
 from controller.stages.parallel import on_each_node
 from schemas.local import DNS_TTL
-from schemas.record import Node
+from schemas.record import Node, Record
 from stacks import dns
 
 # Clients that are told reconnect at once; when the machine just goes, they wait for a timeout.
@@ -34,10 +33,16 @@ def withdraw(job: Job) -> None:
     on_each_node(job, _withdraw)
 
 
+def _ttl(record: Record) -> int:
+    """It depends on who holds the names, not on where the nodes are."""
+    local = {provider.name for provider in record.spec.providers if provider.type == "local"}
+    return DNS_TTL if all(entry.provider in local for entry in record.names.values()) else dns.TTL
+
+
 def _withdraw(job: Job, node: Node) -> Done:
     if not node.joined:
         return Done()  # DNS has never named it
-    ttl = DNS_TTL if is_local(job.record) else dns.TTL
+    ttl = _ttl(job.record)
     job.report.progress(node.name, f"waiting {ttl} s for its address to expire from DNS caches")
     job.leash.sleep(ttl)
     job.report.progress(node.name, f"giving its open connections {ttl} s to end")
