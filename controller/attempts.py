@@ -12,7 +12,7 @@ from pathlib import Path
 
 from controller.clients.leash import Leash
 from controller.clients.state_branch import Conflict
-from controller.errors import FORESEEN, Cancelled, PermanentError
+from controller.errors import FORESEEN, Cancelled
 from controller.metrics import STAGE_SECONDS
 from controller.planning.lateness import listing
 from controller.planning.tasks import Failed, Outcome, Survey, Task
@@ -122,7 +122,7 @@ class StageAttempt:
             self.log("stopped")
             failure = Failed("its tools were stopped")
         except (*FORESEEN, Conflict) as error:
-            failure = Failed(str(error), permanent=isinstance(error, PermanentError))
+            failure = Failed.by(error)
         except Exception as error:
             log.exception("%s: %s went wrong", self._cluster, heading[0])
             failure = Failed(f"a fault in Keelwright: {error!r}")

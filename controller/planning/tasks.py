@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from controller.errors import PermanentError
 from schemas.record import Endpoint
 from schemas.spec import Stage
 
@@ -87,6 +88,10 @@ class Done:
 class Failed:
     message: str
     permanent: bool = False
+
+    @classmethod
+    def by(cls, error: Exception) -> "Failed":
+        return cls(str(error), permanent=isinstance(error, PermanentError))
 
 
 Outcome = Done | Failed

@@ -92,7 +92,7 @@ class Apply:
         # OpenTofu skips all disk attachments, say, once one machine has failed: go round again without it.
         if not self._fail_new_nodes(problems):
             for task in list(self._open):
-                self._finish(task, _failed(self._reason(task, problems)))
+                self._finish(task, Failed.by(self._reason(task, problems)))
 
     def _arrival(self, node: str, held: dict[str, dict[str, Any]]) -> Outcome:
         endpoint = self._bench.endpoint(node, held)
@@ -104,7 +104,7 @@ class Apply:
         failed = {node.name for node in self._wanted.nodes} & self._planned & set(map(_culprit, problems))
         for task in list(self._open):
             if task.subject in failed and task.action == Action.CREATE:
-                self._finish(task, _failed(self._reason(task, problems)))
+                self._finish(task, Failed.by(self._reason(task, problems)))
         self._leave_out(failed)
         return bool(failed)
 
@@ -174,7 +174,7 @@ class Apply:
                 Capacity.of(node.machine.server_type)
                 prepare(self._job.config.cache, node.machine.image, node.version)
             except PermanentError as error:
-                self._finish(task, _failed(error))
+                self._finish(task, Failed.by(error))
                 self._leave_out([node.name])
 
     def _leave_out(self, nodes: Collection[str]) -> None:
@@ -236,7 +236,3 @@ def _culprit(problem: Problem) -> str | None:
 
 def _only_shared(addresses: set[str]) -> bool:
     return bool(addresses) and not any(map(node_of, addresses))
-
-
-def _failed(error: PermanentError | TemporaryError) -> Failed:
-    return Failed(str(error), permanent=isinstance(error, PermanentError))

@@ -22,7 +22,7 @@ def on_each_task(job: Job, work: Callable[[Task], Done], at_once: int | None = N
         try:
             outcome = work(task)
         except (TemporaryError, PermanentError) as error:
-            outcome = Failed(str(error), permanent=isinstance(error, PermanentError))
+            outcome = Failed.by(error)
         job.report.finish(task, outcome)
 
     with ThreadPoolExecutor(at_once or len(job.tasks)) as pool:

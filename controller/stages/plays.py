@@ -34,7 +34,7 @@ def play(
             own = {**node_variables(job.record, job.keys, node), **variables(node)}
             hosts.append(Host(node.name, job.cluster.login(node), own))
         except (TemporaryError, PermanentError) as error:
-            watcher.ended(node.name, Failed(str(error), isinstance(error, PermanentError)))
+            watcher.ended(node.name, Failed.by(error))
     if hosts:
         run_playbook(
             playbook,
