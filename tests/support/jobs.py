@@ -78,9 +78,8 @@ class Bench:
         for node in map(self.record.node, names):
             keys = self.keys.login_key().public, self.keys.host_key(node.name).private
             machine = node.machine
-            spec = HostSpec(
-                self.record.id, node.name, machine.server_type, machine.image, node.version, *keys
-            )
+            wanted = machine.server_type, machine.image, node.version
+            spec = HostSpec(self.record.id, node.name, *wanted, *keys, data_disk=bool(machine.disk_gb))
             self.change_node(node.name, endpoint=site.create_host(spec), phase=Phase.PROVISIONED)
 
     def change_node(self, name, **changes):
