@@ -24,6 +24,9 @@ PLAYBOOKS = Path(playbooks.__file__).parent
 LAST_TASK = "Finished"  # Ansible has no event for a host's end, so every playbook ends with this task
 MOST_FORKS = 32
 
+# Collecting garbage as often as Python does by default takes a fifth of Ansible's start.
+_START = "import gc; gc.set_threshold(100_000); from ansible.cli.playbook import main; main()"
+
 _SSH_OPTIONS = """\
 Host *
   BatchMode yes
@@ -82,9 +85,7 @@ def run_playbook(
         cancel_callback=lambda: False,  # the supervisor cancels; unset, the runner takes over our signals
     )
     config = runner.config
-    config.command = leash.supervised(
-        [sys.executable, "-I", "-Wignore", "-m", "ansible", "playbook", *config.command[1:]]
-    )
+    config.command = leash.supervised([sys.executable, "-I", "-Wignore", "-c", _START, *config.command[1:]])
     config.env = _environment(scratch, config.artifact_dir)
     config.cwd = str(sockets)  # a socket's path has to be short, so ours are relative
     runner.run()

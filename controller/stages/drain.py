@@ -20,6 +20,7 @@ from controller.stages.patience import wait_for
 from schemas.record import Node, Phase
 
 SETTLE = 1.5  # kube-proxy writes its rules at most once a second
+SCHEDULER_LAG = 0.3
 STUCK_AFTER = timedelta(seconds=10)  # past the end of a pod's grace period
 
 
@@ -50,13 +51,11 @@ class _Drain:
             return
         self._wait_for(self._replicas)
         self._clear(self._pods())
-        self._job.leash.sleep(SETTLE)
         # The scheduler may have placed a pod, and bound its volume, before it saw the cordon.
         # There is no third pass, since a pod that tolerates the cordon can come back for ever.
         self._wait_for(self._holds)
         if latecomers := [pod for pod in self._pods() if not _meta(pod).deletionTimestamp]:
             self._clear(latecomers)
-            self._job.leash.sleep(SETTLE)
 
     def _wait_for(self, obstacles: Callable[[], list[str]]) -> None:
         wait_for(self._job, self._node.name, obstacles, kubernetes.poll_interval(len(self._job.tasks)))
@@ -105,6 +104,7 @@ class _Drain:
     def _clear(self, pods: list[core_v1.Pod]) -> None:
         doomed = {_meta(pod).uid for pod in pods}
         self._wait_for(lambda: self._evict_all([pod for pod in self._pods() if _meta(pod).uid in doomed]))
+        self._job.leash.sleep(SETTLE if pods else SCHEDULER_LAG)
 
     def _evict_all(self, pods: list[core_v1.Pod]) -> list[str]:
         """What is left to wait for, with what needs a person first."""

@@ -3,6 +3,7 @@
 Each part looks at what is there, so an attempt can start again from the top wherever the last one was cut.
 """
 
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
@@ -10,12 +11,14 @@ from http import HTTPStatus
 from lightkube.resources import core_v1
 
 from controller.clients import kubernetes
+from controller.clients.ansible import PLAYBOOKS
 from controller.clients.ssh import CONNECT_TIMEOUT
 from controller.errors import PermanentError, TemporaryError
-from controller.planning.tasks import Done
+from controller.planning.tasks import Done, Failed
 from controller.stages import plays, storage
 from controller.stages.drain import override
 from controller.stages.job import Job
+from controller.stages.node_variables import KUBEADM_UNIT
 from controller.stages.parallel import on_each_node
 from controller.stages.resign import resign
 from schemas.presets import LONGHORN_PATH
@@ -24,6 +27,8 @@ from schemas.spec import DATA_DISK_PATH
 
 NODES_AT_ONCE = 32
 DISK_TIMEOUT = 60
+STOP_TIMEOUT = 150
+STOP_PODS = PLAYBOOKS / "roles/cleanup/files/stop_pods.sh"
 EMPTY = "the disk is empty"
 
 
@@ -35,14 +40,14 @@ def run(job: Job) -> None:
         if node.role == "control" and _cluster_stays(job):
             resign(job, node, reachable=node.name not in unreachable)
 
-    # A kubelet that outlived its Node would register it again. A reset stops it too.
-    reachable = [node for node in job.nodes if node.name not in unreachable]
-    played = plays.play(job, "retire.yml", [node for node in reachable if not node.host and node.pod_range])
-    played |= plays.play(job, "reset.yml", [node for node in reachable if node.host])
+    hosts = [node for node in job.nodes if node.host and node.name not in unreachable]
+    resets = plays.play(job, "reset.yml", hosts)
 
     def finish(job: Job, node: Node) -> Done:
         forced = node.name in job.record.spec.policy.force_remove
-        if (failure := played.get(node.name)) and not forced:
+        stoppable = node.machine and node.pod_range and node.name not in unreachable
+        failure = _stop_kubelet(job, node) if stoppable else resets.get(node.name)
+        if failure and not forced:
             raise TemporaryError(f"{failure.message}{_way_out(job, node)}")
         if node.pod_range and _cluster_stays(job):
             delete_node(job, node.name)
@@ -73,6 +78,18 @@ def _why_unreachable(job: Job, node: Node) -> str | None:
         job.cluster.run(node, "true", CONNECT_TIMEOUT)
     except (TemporaryError, PermanentError) as error:
         return str(error)
+    return None
+
+
+def _stop_kubelet(job: Job, node: Node) -> Failed | None:
+    """One that outlived its Node would register it again. On a static host, the reset stops it."""
+    job.report.progress(node.name, "stopping its kubelet and pods")
+    job.leash.check()
+    script = f"systemctl stop {KUBEADM_UNIT} 2>/dev/null || true\n{STOP_PODS.read_text()}"
+    try:
+        job.cluster.run(node, f"bash -euc {shlex.quote(script)}", STOP_TIMEOUT)
+    except TemporaryError as error:
+        return Failed.by(error)
     return None
 
 

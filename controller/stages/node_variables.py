@@ -15,6 +15,8 @@ from schemas.local import MIRRORS
 from schemas.record import Node, Record
 from schemas.spec import API_PORT, DATA_DISK_PATH, POD_NETWORK, SERVICE_NETWORK, WIREGUARD_PORT
 
+KUBEADM_UNIT = "keelwright-kubeadm"
+
 _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 _URL_SIGNS = "%/:@[]?&=+,*"
 
@@ -27,6 +29,7 @@ def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
     return {
         "cluster_id": record.id,
         "local_site": {"etcd_tag": ETCD_TAG, "coredns_tag": COREDNS_TAG} if local else None,
+        "kubeadm_unit": KUBEADM_UNIT,
         "mesh_network": str(network),
         "mesh_prefix": network.prefixlen,
         "mesh_port": WIREGUARD_PORT,

@@ -1,4 +1,8 @@
-"""The controller's half of the `converge` module: says who the host must be, and waits for one that boots."""
+"""The controller's half of the `converge` module: renders the files, says who the host must be, and waits for
+a host that boots.
+
+A file gives its `content`, or names a `template` of the role. With `wanted: false` it is removed.
+"""
 
 import time
 from pathlib import Path
@@ -6,9 +10,17 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
+from ansible.plugins.loader import connection_loader, filter_loader, lookup_loader, shell_loader
+from ansible.template import trust_as_template
 
-PRELUDE = Path(__file__).parents[1] / "prelude.sh"
+PRELUDE = (Path(__file__).parents[1] / "prelude.sh").read_text()
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+
+# Ansible imports this file, and then forks for every task on every host. What is loaded now is loaded once.
+connection_loader.get("ssh", class_only=True)
+shell_loader.get("sh", class_only=True)
+lookup_loader.get("file", class_only=True)
+filter_loader.get("join")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -17,8 +29,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         assert task_vars
         arguments = {
             **self._task.args,
+            "files": [self._with_content(**file) for file in self._task.args.get("files", ())],
             "member": f"{task_vars['cluster_id']} {task_vars['inventory_hostname']}",
-            "script": f"{PRELUDE.read_text()}\n{self._task.args['script']}",
+            "script": f"{PRELUDE}\n{self._task.args['script']}",
         }
         # While cloud-init works, sshd may also show another host key, or not know ours yet.
         deadline = time.monotonic() + task_vars.get("ssh_patience", 0)
@@ -31,3 +44,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                     raise
                 time.sleep(pause)
                 pause = min(pause * 1.3, LONGEST_PAUSE)
+
+    def _with_content(self, template: str = "", wanted: object = True, **file: object) -> dict[str, object]:
+        if not wanted:
+            return file | {"content": None}
+        if not template:
+            return file
+        # Ansible's `template` lookup would copy every variable, and so every peer, for each file.
+        source = trust_as_template(Path(self._find_needle("templates", template)).read_text())
+        return file | {"content": self._templar.template(source, escape_backslashes=False)}

@@ -127,6 +127,6 @@ def test_a_booting_host_is_waited_for_and_any_other_is_not(tmp_path):
     with ExitStack() as running:
         run.watcher.on_end = lambda host: host == "dead" and running.enter_context(sshd)
         # This machine is no member of that cluster, so the playbook leaves it alone.
-        ends = run.playbook("retire.yml", hosts, cluster_id="none-00000", local_site=None)
+        ends = run.playbook("reset.yml", hosts, cluster_id="none-00000", kubeadm_unit="none")
     assert ends["booting"] is None
     assert ends["dead"].message.endswith("Connection refused")

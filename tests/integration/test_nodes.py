@@ -1,5 +1,7 @@
 """What only the stages can be put through, on one real cluster that grows from test to test."""
 
+import inspect
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -10,19 +12,13 @@ from controller.planning.tasks import Action, Done
 from controller.stages import plays
 from schemas.record import Phase
 from schemas.spec import Marks, Proxy, Taint
+from tests.support import slow_link
 from tests.support.jobs import Bench, local_record
-from tests.support.site import throwaway_site
 
 pytestmark = pytest.mark.slow
 
 NODES = ("control-1", "control-2", "worker-1")
 UNIT = "keelwright-kubeadm"
-
-
-@pytest.fixture(scope="module")
-def site():
-    with throwaway_site() as site:
-        yield site
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +52,14 @@ def cut_power(site, bench, node):
     site.stop_host(bench.record.id, node)
     site.start_host(bench.record.id, node)
     bench.link.disconnect()
+
+
+def move_far_away(bench, node, other):
+    relay = shlex.join(["python3", "-c", inspect.getsource(slow_link)])
+    address, key = bench.record.node(other).endpoint.address, bench.keys.wireguard_key(other).public
+    bench.shell(node, f"systemd-run {relay} 51821 {address} 51820")
+    bench.shell(node, "until ss -Huln | grep -q :51821; do sleep 0.05; done")
+    bench.shell(node, f"wg set keelwright peer {key} endpoint 127.0.0.1:51821")
 
 
 def started(bench, node, *units):
@@ -118,13 +122,16 @@ def test_a_cancelled_join_runs_on_and_the_retry_waits_for_it(cluster):
     )
 
 
-def test_a_control_node_carries_on_as_a_learner_and_as_a_voter(site, cluster):
+def test_a_distant_control_node_carries_on_as_a_learner_and_as_a_voter(site, cluster):
     def learners():
         return {member.node: member.learner for member in cluster.link.members(cluster.record)}
 
+    move_far_away(cluster, "control-2", "control-1")
     kill_kubeadm(cluster, Action.JOIN, "control-2", "Announced new etcd member")
     assert learners() == {"control-1": False, "control-2": True}
     cluster.run(Action.JOIN, "control-2")
+    assert not [line for line in cluster.report.lines if "not supported for learner" in line]
+    assert "LEARNER" not in cluster.shell("control-2", "iptables-save")
 
     cluster.shell("control-2", "rm /etc/keelwright/kubeadm/joined")
     cluster.change_node("control-2", joined=False, phase=Phase.CONFIGURED)
@@ -132,6 +139,9 @@ def test_a_control_node_carries_on_as_a_learner_and_as_a_voter(site, cluster):
     cluster.run(Action.JOIN, "control-2")
     assert "control-2:   control-2 already votes in etcd" in cluster.report.lines
     assert learners() == {"control-1": False, "control-2": False}
+    for number in (1, 2):
+        server = cluster.shell(f"control-{number}", "grep server: /etc/kubernetes/kubelet.conf")
+        assert server == f"server: https://192.168.2.{number}:6443"
 
 
 def test_a_peer_update_restarts_nothing_and_keeps_a_roaming_endpoint(cluster):
@@ -195,7 +205,6 @@ def test_another_clusters_host_is_neither_set_up_nor_reset(cluster):
     refusal = cluster.attempt(job)["control-1"]
     assert refusal.permanent
     assert f"belongs to {cluster.record.id}" in refusal.message
-    for playbook in ("retire.yml", "reset.yml"):
-        assert plays.play(job, playbook, job.nodes) == {"control-1": None}
+    assert plays.play(job, "reset.yml", job.nodes) == {"control-1": None}
     assert started(cluster, "control-1", "kubelet", "wg-quick@keelwright") == before
     assert cluster.shell("control-1", "systemctl is-active kubelet") == "active"

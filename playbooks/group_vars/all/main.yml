@@ -3,7 +3,6 @@
 mesh_interface: keelwright
 mesh_mtu: 1380 # the smallest of the clouds' 1460, less WireGuard's 80
 api_endpoint: 127.0.0.1:7443
-kubeadm_unit: keelwright-kubeadm
 kubernetes_minor: "{{ kubernetes_version.split('.')[1] | int }}"
 
 platform: "{{ platforms.local if local_site else platforms.machine }}"

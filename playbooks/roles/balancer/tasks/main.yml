@@ -6,12 +6,12 @@
     name: balancer
     files:
       - path: /etc/keelwright/balancer/nginx.conf
-        content: "{{ lookup('template', 'nginx.conf.j2') }}"
+        template: nginx.conf.j2
       - path: /etc/keelwright/balancer/firewall
-        content: "{{ lookup('template', 'firewall.j2') }}"
+        template: firewall.j2
         mode: "0755"
       - path: /etc/systemd/system/keelwright-balancer.service
-        content: "{{ lookup('template', 'keelwright-balancer.service.j2') }}"
+        template: keelwright-balancer.service.j2
     script: "{{ lookup('file', 'apply.sh') }}"
     values:
       edition: "{{ balancer_edition }}"

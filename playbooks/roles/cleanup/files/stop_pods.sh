@@ -1,5 +1,5 @@
 # Disabled, so that a reboot brings nothing back.
-systemctl disable --now --quiet kubelet 2>/dev/null || ! systemctl is-active --quiet kubelet
+systemctl disable --now --no-reload --quiet kubelet 2>/dev/null || ! systemctl is-active --quiet kubelet
 
 containers() { ctr -n k8s.io tasks list | awk 'NR > 1 && $3 != "STOPPED" { print $1 }'; }
 if systemctl is-active --quiet containerd; then

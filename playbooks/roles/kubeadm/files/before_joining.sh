@@ -1,5 +1,5 @@
 config=--config=$folder/config.yaml
-ignored_checks+=(FileAvailable--etc-kubernetes-pki-ca.crt)
+ignored_checks+=(FileAvailable--etc-kubernetes-{pki-ca.crt,kubelet.conf})
 skipped=()
 
 # kubeadm makes again what is missing, but stops at what is cut short. etcd's data is never touched.
@@ -17,6 +17,10 @@ carry_on() {
   fi
 }
 
+# Holds from the kubelet's next start. An API server without a quorum leaves its clients hanging, and a kubelet
+# that reached one through the proxy would take minutes to start the very etcd member that is missing.
+point_kubelet_at_own_api() { sed -i "s|server: .*|server: $own_api|" /etc/kubernetes/kubelet.conf; }
+
 begin() {
   if [[ -e $folder/begun ]]; then
     carry_on
@@ -25,6 +29,8 @@ begin() {
     touch "$folder/begun"
     sync "$folder"
   fi
+  # The kubelet has its certificate, so it need not ask for one, nor wait for its own node's API server.
+  install -m 600 "$folder/node.conf" /etc/kubernetes/kubelet.conf
   systemctl enable --quiet --no-reload kubelet
 }
 

@@ -9,9 +9,18 @@ all_peers_reached() { [[ ! $(unreached_peers) ]]; }
 # A learner refuses this call.
 votes_in_etcd() {
   local pki=/etc/kubernetes/pki/etcd
+  [[ -s /etc/kubernetes/manifests/etcd.yaml ]] || return 1
   kubectl --kubeconfig /dev/null --server https://127.0.0.1:2379 --request-timeout 3s \
     --certificate-authority $pki/ca.crt --client-certificate $pki/peer.crt --client-key $pki/peer.key \
     create --raw /v3/cluster/member/list -f - <<<'{}'
+}
+
+# kubeadm asks the member that it reaches first to promote this one. That is the learner itself, which refuses.
+learner_rule=(OUTPUT -d "$mesh_address" -p tcp --dport 2379 -m comment --comment KEELWRIGHT-LEARNER -j REJECT)
+show_learner_once_it_votes() {
+  until votes_in_etcd &>/dev/null; do sleep 0.3; done
+  while iptables -w -D "${learner_rule[@]}" 2>/dev/null; do :; done
+  point_kubelet_at_own_api
 }
 
 # With two members, the API is down for as long as this node's etcd is.
@@ -40,5 +49,13 @@ if [[ $registered ]]; then
   systemctl start kubelet
   as_node annotate node "$node" --overwrite kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
 fi
+if $control; then
+  iptables -w -I "${learner_rule[@]}"
+  show_learner_once_it_votes &
+fi
 kubeadm join "$config" "$ignore_checks" --skip-phases "$(commas "${skipped[@]}")"
+if $control; then
+  wait_for_own_api
+  wait $!
+fi
 mark joined

@@ -13,4 +13,5 @@
       peers_to_reach: "{{ peers_to_reach }}"
       snapshot: "{{ kubeadm_snapshot | default('') }}"
       interface: "{{ mesh_interface }}"
+      mesh_address: "{{ mesh_address }}"
       mesh_port: "{{ mesh_port }}"

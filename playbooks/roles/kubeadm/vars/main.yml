@@ -25,9 +25,9 @@ kubeadm_values:
 
 kubeadm_node_files:
   - path: "{{ kubeadm_folder }}/config.yaml"
-    content: "{{ lookup('template', 'config.yaml.j2') }}"
+    template: config.yaml.j2
   - path: "{{ kubeadm_folder }}/node.conf"
-    content: "{{ lookup('template', 'node.conf.j2') }}"
+    template: node.conf.j2
     mode: "0600"
   - {path: /etc/kubernetes/pki/ca.crt, content: "{{ cluster_authority }}"}
   - {path: /var/lib/kubelet/pki/kubelet-client-first.pem, content: "{{ kubelet_certificate }}", mode: "0600"}
@@ -40,4 +40,4 @@ kubeadm_control_files:
   - {path: /etc/kubernetes/pki/front-proxy-ca.key, content: "{{ control_plane_keys.front_proxy_ca_key }}", mode: "0600"}
   - {path: /etc/kubernetes/pki/sa.pub, content: "{{ control_plane_keys.service_account }}"}
   - {path: /etc/kubernetes/pki/sa.key, content: "{{ control_plane_keys.service_account_key }}", mode: "0600"}
-  - {path: /etc/kubernetes/pki/encryption.yaml, content: "{{ lookup('template', 'encryption.yaml.j2') }}", mode: "0600"}
+  - {path: /etc/kubernetes/pki/encryption.yaml, template: encryption.yaml.j2, mode: "0600"}

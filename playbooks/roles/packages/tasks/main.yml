@@ -5,10 +5,11 @@
     claim: true
     files:
       - path: /etc/apt/apt.conf.d/90keelwright-proxy
-        content: "{{ lookup('template', 'apt-proxy.conf.j2') if http_proxy else none }}"
+        template: apt-proxy.conf.j2
+        wanted: "{{ http_proxy }}"
         mode: "0600"
       - path: /usr/local/sbin/keelwright-reset
-        content: "{{ lookup('template', playbook_dir ~ '/roles/cleanup/templates/keelwright-reset.j2') }}"
+        template: roles/cleanup/templates/keelwright-reset.j2
         mode: "0755"
     script: "{{ lookup('file', 'install.sh') }}"
     values:

@@ -5,15 +5,17 @@
     name: peers
     files:
       - path: /etc/wireguard/{{ mesh_interface }}.conf
-        content: "{{ lookup('template', 'wireguard.conf.j2') }}"
+        template: wireguard.conf.j2
         mode: "0600"
       - path: /etc/keelwright/firewall
-        content: "{{ lookup('template', 'firewall.j2') }}"
+        template: firewall.j2
         mode: "0755"
       - path: /etc/keelwright/api-proxy.conf
-        content: "{{ lookup('template', 'api-proxy.conf.j2') if pod_range else none }}"
+        template: api-proxy.conf.j2
+        wanted: "{{ pod_range }}"
       - path: /etc/systemd/system/keelwright-api-proxy.service
-        content: "{{ lookup('file', 'keelwright-api-proxy.service', rstrip=false) if pod_range else none }}"
+        content: "{{ lookup('file', 'keelwright-api-proxy.service', rstrip=false) }}"
+        wanted: "{{ pod_range }}"
     script: "{{ lookup('file', 'apply.sh') }}"
     values:
       interface: "{{ mesh_interface }}"
