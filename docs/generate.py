@@ -15,7 +15,6 @@ from controller.cli.run import run
 from controller.cli.settings import command
 from controller.clients.tools import PACKAGES
 from schemas.json_schema import MODELS, file_name, schema_text
-from schemas.spec import DEFAULT_DEADLINES
 
 Schema = dict[str, Any]
 
@@ -24,7 +23,8 @@ INTRODUCTION = """\
 # Reference
 
 `make reference` makes this page from the models. The annotations, and the rules that span fields, are in
-[Manifests and settings](manifest.md). `keelwright schema` prints the same fields for an editor.
+[Manifests and settings](manifest.md), and the stages in [Alerts](alerts.md#deadlines).
+`keelwright schema` prints the same fields for an editor.
 """
 TYPES = {"string": "text", "boolean": "true or false", "integer": "integer", "object": "map"}
 
@@ -40,9 +40,6 @@ def _page() -> Iterator[str]:
         schema = MODELS[kind].model_json_schema()
         yield f"## {title}\n"
         yield from _sections(schema, schema["$defs"], "")
-    yield "### Default deadlines\n"
-    minutes = [[f"`{stage}`", f"{seconds / 60:g}m"] for stage, seconds in DEFAULT_DEADLINES.items()]
-    yield _table(["Stage", "Deadline"], minutes)
 
     commands = typer.main.get_group(app).commands
     yield "## The process\n"

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from schemas.settings import SettingsFile, parse_settings
+from schemas.spec import DEFAULT_DEADLINES
 from tests.support.manifests import fleet_of, manifest, pool, provider
 from tests.support.paths import ROOT
 
@@ -36,6 +37,12 @@ def test_example(text):
         assert not fleet_of(manifest(providers=[provider(name, "hetzner")], pools=pools)).errors
     elif set(first) == {"metadata"}:
         assert not fleet_of(manifest(annotations=first["metadata"]["annotations"])).errors
+    elif set(first) == {"loadBalancers"}:
+        whole = yaml.safe_load((ROOT / "examples/local.yaml").read_text())
+        pools = whole["spec"]["nodePools"]["dynamic"]
+        pools.append(pools[-1] | {"name": "edge"})
+        whole["spec"] |= first
+        assert not fleet_of(yaml.dump(whole)).errors
     elif SETTINGS & set(first):
         assert not parse_settings(text.encode()).errors
 
@@ -51,3 +58,8 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_table_of_deadlines_is_current():
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (\d+)m \|$", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE)
+    assert {stage: 60 * int(minutes) for stage, minutes in rows} == DEFAULT_DEADLINES
