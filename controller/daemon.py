@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 WATCH_INTERVAL = 0.5  # seconds between looks at the deadlines
 HURRIED_POLL = 2  # while another controller owns a cluster
-LOOKS_PER_SECOND = 8  # at clusters at rest: a large fleet is looked at less often, not at a higher cost
 STOP_WITHIN = 25
 WATCHER_STUCK_AFTER = 30
 LOOP_STUCK_AFTER = 600  # longer than any Git call may take
@@ -153,9 +152,7 @@ class Daemon:
             return
         if now - self._last_poll >= HURRIED_POLL and any(worker.watching for worker in workers):
             self._soon("poll")
-        due = sorted((w for w in workers if w.next_look <= now and not w.active), key=lambda w: w.next_look)
-        for worker in due[:LOOKS_PER_SECOND]:
-            worker.wake()
+        self.poller.wake_due()
 
     def _routes(self) -> dict[tuple[str, str], Route]:
         metrics = Metrics(self.poller)

@@ -21,7 +21,8 @@ from schemas.status import FLEET_FILE, FLEET_FOLDER, FleetStatus, Status
 
 log = logging.getLogger(__name__)
 
-MOST_LINKS = 50  # clusters that stay connected between looks
+MOST_LINKS = 50  # clusters that stay connected between looks, or connect at once
+LOOKS_PER_SECOND = 8  # a large fleet is looked at less often, not at a higher cost
 
 
 class Poller:
@@ -92,6 +93,15 @@ class Poller:
             if worker.active:
                 worker.wake()
 
+    def wake_due(self) -> None:
+        """Call it each second. Clusters in trouble queue apart, so that no alert rests on one old look."""
+        now = time.monotonic()
+        due = [worker for worker in self.workers.values() if worker.next_look <= now and not worker.active]
+        due.sort(key=lambda worker: worker.next_look)
+        for concerned in (True, False):
+            for worker in [each for each in due if each.concerned == concerned][:LOOKS_PER_SECOND]:
+                worker.wake()
+
     def _update_workers(self, commit: Commit, view: StateView) -> None:
         busy = {key for key, worker in self.workers.items() if worker.active}
         keys = sorted({*cluster_keys_in(view), *busy, *commit.fleet.clusters})
@@ -119,14 +129,22 @@ class Poller:
 
     def _tell(self, view: StateView, everyone: bool) -> None:
         settled = self._settled(view) if self.snapshot is None else {}
+        resting = []
         for key, worker in self.workers.items():
             if not (everyone or worker.needs_polls) or not worker.tell(view, self._wishes[key]):
                 continue
             if key in settled:
                 worker.next_look = time.monotonic() + random.uniform(0, self.services.config.health_interval)
                 worker.wish, worker.status = self._wishes[key], settled[key]
-            else:
+            elif worker.active:
                 worker.wake()
+            elif not worker.deferred:
+                resting.append(worker)
+        # A thousand connections at once would time out, and their clusters be taken for unreachable.
+        for worker in resting[:MOST_LINKS]:
+            worker.wake()
+        for worker in resting[MOST_LINKS:]:
+            worker.defer()
 
     def _settled(self, view: StateView) -> dict[str, Status]:
         """At the start, clusters that were Ready for this very wish can wait, so that the others go first."""

@@ -18,9 +18,11 @@ def has_settled(poller: Poller) -> bool:
         isinstance(poller.failure, PermanentError) or time.monotonic() - poller.succeeded > PATIENCE
     ):
         return True
-    # A list, since asking wakes each cluster that has not been looked at.
-    settled = [_has_settled(w) and not poller.services.backups.busy(key) for key, w in poller.workers.items()]
-    return all(settled)
+    if not poller.services.crowded:  # else they are looked at in their turn
+        for worker in poller.workers.values():
+            if worker.turns == 0 and not worker.active:
+                worker.wake()
+    return all(_has_settled(w) and not poller.services.backups.busy(key) for key, w in poller.workers.items())
 
 
 def outcome(poller: Poller) -> tuple[list[str], bool]:
@@ -44,12 +46,11 @@ def outcome(poller: Poller) -> tuple[list[str], bool]:
 def _has_settled(worker: ClusterWorker) -> bool:
     if worker.trouble:
         return time.monotonic() - worker.troubled_since > PATIENCE
+    if worker.deferred:
+        return False
     turn, status = worker.reconciler.last, worker.status
     if turn is None or status is None:
-        gone = worker.turns > 0 and status is None and not worker.needs_polls
-        if not worker.active and worker.turns == 0:
-            worker.wake()
-        return gone
+        return worker.turns > 0 and status is None and not worker.needs_polls  # it is gone
     if turn.wish.digest != worker.wish.digest or worker.reconciler.dispatcher.changing:
         return False
     if turn.plan is None or status.ready.status != "Unknown" or status.ready.reason == "Suspended":

@@ -60,6 +60,15 @@ class ClusterWorker:
         """Also those that bring nothing new."""
         return self._paused or self.watching
 
+    @property
+    def concerned(self) -> bool:
+        last = self.reconciler.last
+        return bool(last and last.plan and last.plan.concerns)
+
+    @property
+    def deferred(self) -> bool:
+        return self.next_look == -math.inf
+
     def tell(self, view: StateView, wish: Wish) -> bool:
         """Hand over a poll's results, and say whether they call for a turn.
 
@@ -82,6 +91,10 @@ class ClusterWorker:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._loop, name=self.key, daemon=True)
                 self._thread.start()
+
+    def defer(self) -> None:
+        """In place of a turn now, the first place among those that wait for a look."""
+        self.next_look = -math.inf
 
     def pause(self) -> None:
         """Stop all work until the next good poll."""

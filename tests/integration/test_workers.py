@@ -18,10 +18,14 @@ from controller.planning.preview import expected_observation
 from controller.planning.tasks import Action, Task
 from controller.poller import Poller
 from controller.services import Services
+from controller.stages.workbench import Workbench
 from controller.syncing import has_settled, outcome
+from schemas.observed import Observed
+from tests.support import stack_records
 from tests.support.commands import Office
 from tests.support.lab import eventually
 from tests.support.manifests import manifest, static_pool
+from tests.support.stack_jobs import Driver
 
 DEMO, FILE = "default/demo", "clusters/demo.yaml"
 KEYLESS = manifest(providers=[], pools=[static_pool("control", "192.0.2.1")])  # so never contacted
@@ -46,8 +50,11 @@ class Fleet:
         assert self.poller.failure is None
         worker = self.poller.workers[DEMO]
         worker.wake()
-        eventually(lambda: not worker.active, 30, pause=0.01)
+        self.rest()
         return worker
+
+    def rest(self):
+        eventually(lambda: not any(worker.active for worker in self.poller.workers.values()), pause=0.01)
 
 
 @pytest.fixture
@@ -64,7 +71,7 @@ def fleet(tmp_path, monkeypatch):
     yield fleet
     for worker in fleet.poller.workers.values():
         worker.close()
-    eventually(lambda: not any(worker.active for worker in fleet.poller.workers.values()), pause=0.01)
+    fleet.rest()
 
 
 @pytest.fixture
@@ -123,6 +130,37 @@ def test_a_resting_cluster_is_still_measured_watched_and_changed(crowded):
         crowded.look()
         watcher.look()
         assert crowded.alerts[DEMO] == alerts
+
+
+def test_a_change_of_the_whole_fleet_reaches_its_clusters_a_few_at_a_time(fleet, monkeypatch):
+    for name in ("demo", "second", "third"):
+        fleet.office.built(name)
+    fleet.look()
+    monkeypatch.setattr(poller_module, "MOST_LINKS", 1)
+    monkeypatch.setattr(poller_module, "LOOKS_PER_SECOND", 1)
+    revision = fleet.office.repository.push({"keelwright.yaml": "deadlines: {join: 5m}\n"})
+    for count, step in enumerate((fleet.poller.poll, fleet.poller.wake_due, fleet.poller.wake_due), 1):
+        step()
+        fleet.rest()
+        fleet.poller.poll()
+        fleet.rest()
+        assert sum(worker.status.revision == revision for worker in fleet.poller.workers.values()) == count
+        assert has_settled(fleet.poller) == (count == 3)
+
+
+def test_a_cluster_in_trouble_does_not_queue_behind_those_that_are_well(fleet, monkeypatch):
+    monkeypatch.setattr(poller_module, "LOOKS_PER_SECOND", 1)
+    for name in ("a", "b", "demo"):
+        fleet.office.built(name)
+    with monkeypatch.context() as blip:
+        fleet.look()
+        blip.setattr(ClusterLink, "observe", lambda *_: Observed("no answer"))
+        assert fleet.look().status.ready.reason == "ApiUnreachable"
+    for worker in fleet.poller.workers.values():
+        worker.next_look -= fleet.services.config.health_interval
+    fleet.poller.wake_due()
+    fleet.rest()
+    assert fleet.poller.workers[DEMO].status.ready.status == "True"
 
 
 def test_a_cluster_that_another_controller_destroyed_is_let_go(fleet):
@@ -187,6 +225,21 @@ def test_a_read_that_hangs_holds_up_no_other_cluster(tmp_path, monkeypatch):
             threads.submit(lambda: office.cluster("stuck").record)
             assert reading.wait(30)
             assert threads.submit(lambda: office.cluster("other").record).result(10).id == "other-aaaaa"
+        finally:
+            answer.set()
+
+
+def test_a_download_that_hangs_holds_up_no_other_stack(tmp_path):
+    job = Driver(tmp_path, stack_records.record("aws"))._job(())
+    stuck, other = (Workbench(job, *job.record.stacks, tmp_path / name) for name in ("stuck", "other"))
+    loading, answer = threading.Event(), threading.Event()
+    stuck.tofu_in = lambda *_: loading.set() or answer.wait()
+    other.tofu_in = lambda *_: "ready"
+    with ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(lambda: stuck.tofu)
+            assert loading.wait(30)
+            assert threads.submit(lambda: other.tofu).result(10) == "ready"
         finally:
             answer.set()
 
