@@ -7,7 +7,7 @@ never late. One that waits for the cluster to get well is planned with `waits_fo
 from collections.abc import Iterator
 from functools import cached_property
 
-from controller.planning import quorum, wiring
+from controller.planning import quorum, roster, wiring
 from controller.planning.situation import Situation
 from controller.planning.tasks import Action, Task
 from controller.planning.upgrades import control_plane_is_current
@@ -61,9 +61,24 @@ class NodeTasks:
         if node.setup != setup and not node.leaving and not node.upgrade_to:
             why = "the proxy, a mirror or a preset changes" if node.setup else node.why
             return Task(Action.SET_UP, node.name, setup, why=why)
-        if node.mesh != self._mesh:
-            return Task(Action.UPDATE_PEERS, node.name, self._mesh, why="peer update")
-        return None
+        if node.mesh == self._mesh:
+            return None
+        update = Task(Action.UPDATE_PEERS, node.name, self._mesh, why="peer update")
+        urgent = update.key in self._record.clocks or not wiring.same_servers(node.mesh, self._mesh)
+        return update if urgent or not self._between_rounds else None
+
+    @cached_property
+    def _between_rounds(self) -> bool:
+        """Machines are about to come, and none waits to join: who has gone is told along with who is new."""
+        nodes = self._record.nodes
+        if any(node.phase in (Phase.PROVISIONED, Phase.CONFIGURED) or node.dead for node in nodes):
+            return False
+        rolling = roster.rolling_pools(self._record)
+        awaited = [
+            (Action.CREATE, node.name) for node in nodes if node.phase == Phase.PLANNED and node.machine
+        ]
+        awaited += [(Action.DELETE, n.name) for n in nodes if n.phase == Phase.LEFT and n.pool_key in rolling]
+        return bool(awaited) and not any(self._now.failing(*each) for each in awaited)
 
     def _join(self, node: Node) -> Task | None:
         record, control = self._record, node.role == "control"

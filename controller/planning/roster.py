@@ -35,6 +35,13 @@ def batch_size(surge: str | None, size: int, control: bool = False) -> int:
     return max(1, math.ceil(size * float(surge[:-1]) / 100)) if surge.endswith("%") else int(surge)
 
 
+def rolling_pools(record: Record) -> set[str]:
+    """Those with a node that is yet to be replaced."""
+    pools = {pool.key: pool for pool in record.spec.pools}
+    staying = (node for node in record.nodes if not node.leaving and node.pool_key in pools)
+    return {node.pool_key for node in staying if not fits(node, pools[node.pool_key])}
+
+
 def settle_roster(now: Situation) -> tuple[Record, list[Concern]]:
     record = _follow_spec(now.record)
     record = record.with_nodes(_revivals(record))

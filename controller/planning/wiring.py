@@ -44,6 +44,10 @@ def same_peers(mesh: str, other: str) -> bool:
     return mesh.partition("-")[0] == other.partition("-")[0]
 
 
+def same_servers(mesh: str, other: str) -> bool:
+    return mesh.partition("-")[2] == other.partition("-")[2]
+
+
 def setup_digest(record: Record, node: Node) -> str:
     proxy, mirrors = record.spec.proxy, record.spec.mirrors
     return digest(

@@ -67,6 +67,12 @@ def test_a_new_type_is_ready_and_labelled_before_an_old_node_is_drained():
     assert result.steps[0].why == "serverType small → large"
 
 
+def test_a_rolling_replacement_costs_one_peer_update_a_round_and_one_at_the_end():
+    result = change(small(workers=4), small(workers=4, worker_type="large"))
+    control = result.before.nodes[0].name
+    assert sum(step.action == Action.UPDATE_PEERS and control in step.nodes for step in result.steps) == 5
+
+
 @pytest.mark.parametrize(("surge", "at_once"), [(None, 2), ("3", 3), ("50%", 4), ("1%", 1), ("99", 8)])
 def test_surge(surge, at_once):
     after = cluster(pool("control", "control", 1), pool("workers", "compute", 8, "large", surge=surge))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from controller.planning import wiring
 from controller.planning.tasks import Action
 from controller.reports.alerts import cluster_alerts
 from schemas.spec import Marks
@@ -127,6 +128,15 @@ def test_lost_quorum_stalls_and_clears_itself(suspend):
     for name in names:
         simulation.world.hosts[name].up = True
     simulation.settle()
+
+
+def test_a_machine_that_cannot_be_made_keeps_no_departed_node_in_the_mesh():
+    control = pool("control", "control", 1)
+    simulation = running(cluster(control, pool("workers", "compute", 2)))
+    simulation.push(cluster(control, pool("workers", "compute", 1), pool("extra", "control", 1, BROKEN_TYPE)))
+    wait(simulation, 300)
+    record = simulation.record
+    assert [node.mesh for node in record.nodes if node.joined] == [wiring.mesh_digest(record)] * 2
 
 
 def test_an_unreachable_node_blocks_nothing_and_catches_up():
