@@ -9,4 +9,4 @@
         tasks_from: join
 
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

@@ -9,4 +9,4 @@
         tasks_from: renew
 
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

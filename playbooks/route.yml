@@ -8,4 +8,4 @@
         name: balancer
 
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

@@ -7,6 +7,10 @@
       ansible.builtin.import_role:
         name: packages
 
+    - name: Peers
+      ansible.builtin.import_role:
+        name: peers
+
     - name: Data disk
       ansible.builtin.import_role:
         name: data_disk
@@ -17,9 +21,5 @@
         name: runtime
       when: node_role != 'loadbalancer'
 
-    - name: Peers
-      ansible.builtin.import_role:
-        name: peers
-
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

@@ -8,4 +8,4 @@
         name: peers
 
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

@@ -26,4 +26,4 @@
         tasks_from: restart_kubelet
 
     - name: Finished
-      ansible.builtin.debug:
+      ansible.builtin.import_tasks: tasks/finished.yml

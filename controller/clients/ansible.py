@@ -21,7 +21,7 @@ from controller.clients.ssh import Login
 from controller.planning.tasks import Failed
 
 PLAYBOOKS = Path(playbooks.__file__).parent
-LAST_TASK = "Finished"  # Ansible has no event for a host's end, so every playbook ends with this task
+LAST_TASK = "Finished"  # every playbook ends with tasks/finished.yml
 MOST_FORKS = 32
 
 # Collecting garbage as often as Python does by default takes a fifth of Ansible's start.

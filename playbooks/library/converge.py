@@ -17,7 +17,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -123,7 +122,7 @@ def install(file: dict[str, Any]) -> None:
     path = Path(file["path"])
     original = path.with_name(f"{path.name}.before-keelwright")
     if file.get("keep_original") and path.exists() and not original.exists():
-        shutil.copy2(path, original)
+        os.link(path, original)  # `write` replaces the file, so the link keeps the old one
     if file["content"] is None:
         path.unlink()
     else:

@@ -58,7 +58,13 @@ def build_large(folder, figures):
 
 
 def mesh_and_growth(folder, figures):
-    mesh, growth = "mesh of 20 (ours includes the runtime's set-up)", "add a worker to 20"
+    mesh, growth = "mesh of 20", "add a worker to 20"
+    set_up = "our whole set-up of 20, against the baseline's mesh"
+
+    def meshed():
+        logs = (lab.controllers[0].home / "logs").rglob("*-configure.log")
+        return sum(log.read_text().count("Connect the mesh and the API proxy: changed") for log in logs) >= 20
+
     with product(folder / "small") as lab:
         converge(lab, sized(1, 2))
         settle()
@@ -67,7 +73,9 @@ def mesh_and_growth(folder, figures):
     with product(folder) as lab:
         lab.push(sized(1, 19))
         eventually(lambda: "start configure" in lab.controllers[0].log, pause=0.05)
-        with figures.timing(mesh):
+        with figures.timing(set_up):
+            with figures.timing(mesh):
+                eventually(meshed, 600, pause=0.05)
             eventually(lambda: all(node.mesh for node in lab.record().nodes), 600, pause=0.3)
         lab.wait()
         settle(15)
@@ -75,7 +83,7 @@ def mesh_and_growth(folder, figures):
             converge(lab, sized(1, 20))
     with reference(folder, 1, 19) as baseline:
         baseline.apply()
-        with figures.timing(mesh, "baseline"):
+        with figures.timing(mesh, "baseline"), figures.timing(set_up, "baseline"):
             baseline.play("mesh.yml")
         baseline.play("kubernetes.yml")
         settle(15)

@@ -10,16 +10,19 @@
       - path: /etc/containerd/config.toml
         template: containerd.toml.j2
         keep_original: true
-      - &mirror
-        path: /etc/keelwright/registries/_default/hosts.toml
+      - path: /etc/keelwright/registries/_default/hosts.toml
         template: hosts.toml.j2
         wanted: "{{ image_mirror }}"
         mode: "0600"
       # containerd 1.6 knows no _default.
-      - <<: *mirror
-        path: /etc/keelwright/registries/registry.k8s.io/hosts.toml
-      - <<: *mirror
-        path: /etc/keelwright/registries/docker.io/hosts.toml
+      - path: /etc/keelwright/registries/registry.k8s.io/hosts.toml
+        template: hosts.toml.j2
+        wanted: "{{ image_mirror }}"
+        mode: "0600"
+      - path: /etc/keelwright/registries/docker.io/hosts.toml
+        template: hosts.toml.j2
+        wanted: "{{ image_mirror }}"
+        mode: "0600"
       - path: /etc/cni/net.d/10-keelwright.conflist
         template: cni.conflist.j2
       - path: /etc/keelwright/proxy.env
