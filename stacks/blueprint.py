@@ -197,9 +197,17 @@ class Blueprint:
             meta.setdefault((item.type, item.name), item.meta)
             instances.setdefault((item.type, item.name), {})[item.key] = item.attributes
         blocks: dict[str, dict[str, Any]] = {}
+        # OpenTofu evaluates `for_each` again for every instance, but a local value only once.
+        tables: dict[str, Any] = {}
         for (kind, name), members in instances.items():
-            blocks.setdefault(kind, {})[name] = for_each(members) | dict(meta[kind, name])
-        return self._preamble() | {"resource": blocks}
+            table = f"{kind}-{name}"
+            body, tables[table] = for_each(members)
+            blocks.setdefault(kind, {})[name] = {
+                "for_each": f"${{local.{table}}}",
+                **body,
+                **meta[kind, name],
+            }
+        return self._preamble() | {"locals": tables, "resource": blocks}
 
 
 def frozen(**meta: Any) -> dict[str, Any]:

@@ -74,10 +74,10 @@ def plain(value: Any) -> Any:
     return value
 
 
-def for_each(instances: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """The body of one resource that stands for all `instances`: what differs goes into its `for_each`."""
+def for_each(instances: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], Any]:
+    """The body of one resource that stands for all `instances`, and its `for_each` with what differs."""
     body, values = _fold(list(instances.values()), "each")
-    return {"for_each": render(dict(zip(instances, values, strict=True))), **body}
+    return body, render(dict(zip(instances, values, strict=True)))
 
 
 def _fold(bodies: list[Mapping[str, Any]], iterator: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
