@@ -7,7 +7,7 @@ import contextlib
 import re
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from ipaddress import IPv4Address
@@ -30,6 +30,10 @@ from schemas.record import Endpoint
 
 __all__ = ["HostSpec", "Site", "prepare", "require_support"]
 
+INOTIFY_LIMIT = Path("/proc/sys/fs/inotify/max_user_instances")
+# What a worker takes, mostly for its kubelet and systemd; and a control plane and the machine beside that.
+INOTIFY_EACH, INOTIFY_SPARE = 16, 32
+
 
 class Site:
     def __init__(self, root: Path, cache: Path) -> None:
@@ -43,6 +47,16 @@ class Site:
         if pid := self._gateway.pid():
             return network_namespace(pid)
         raise TemporaryError(f"The site in {self.root} has no network. Create or start a host first.")
+
+    def require_room(self, cluster: str, nodes: Iterable[str]) -> None:
+        """Past the machine's limit, systemd and kubelets fail without saying why, also on older hosts."""
+        count = len({*self._folders("hosts"), *(self._folder("hosts", cluster, node) for node in nodes)})
+        needed, limit = count * INOTIFY_EACH + INOTIFY_SPARE, int(INOTIFY_LIMIT.read_text())
+        if needed > limit:
+            raise PermanentError(
+                f"{count} local hosts need {needed} inotify instances, and this machine allows {limit}. "
+                f"Ask for fewer nodes, or run: sysctl fs.inotify.max_user_instances={2 * needed}"
+            )
 
     def create_host(self, spec: HostSpec) -> Endpoint:
         """Returns once the host is started; its SSH port holds a connection until sshd is up."""

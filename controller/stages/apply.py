@@ -7,7 +7,7 @@ from typing import Any
 from controller.clients.tofu import Plan, Problem
 from controller.errors import PermanentError, TemporaryError
 from controller.local.capacity import Capacity
-from controller.local.site import prepare, require_support
+from controller.local.site import Site, prepare, require_support
 from controller.planning.tasks import Action, Done, Failed, Outcome, Task
 from controller.stages import discovery
 from controller.stages.custody import Custody, custody_of
@@ -40,7 +40,7 @@ class Apply:
 
     def run(self) -> None:
         if self._bench.site:
-            self._prepare_local()
+            self._prepare_local(self._bench.site)
             doomed = [address for address in self._doomed if node_of(address)]
             self._findings = discovery.adopt_local(self._bench, self._before, doomed)
         else:
@@ -162,9 +162,10 @@ class Apply:
             or not expected <= held.keys()
         )
 
-    def _prepare_local(self) -> None:
+    def _prepare_local(self, site: Site) -> None:
         """Here rather than in the provisioners, so that a cold cache shows as progress."""
         require_support()
+        coming: list[str] = []
         for task in [task for task in self._open if task.action == Action.CREATE]:
             node = self._job.record.node(task.subject)
             assert node.machine
@@ -172,7 +173,9 @@ class Apply:
             self._job.report.progress(node.name, f"preparing the image {node.machine.image}")
             try:
                 Capacity.of(node.machine.server_type)
+                site.require_room(self._job.record.id, [*coming, node.name])
                 prepare(self._job.config.cache, node.machine.image, node.version)
+                coming.append(node.name)
             except PermanentError as error:
                 self._finish(task, Failed.by(error))
                 self._leave_out([node.name])

@@ -11,6 +11,7 @@ BENCHMARKS = {
     "build": clusters.build_small,
     "build-large": clusters.build_large,
     "grow": clusters.mesh_and_growth,
+    "grow-large": clusters.growth_large,
     "replace": clusters.replace_workers,
     "upgrade": clusters.upgrade,
     "recovery": clusters.recovery,

@@ -3,6 +3,8 @@
 import contextlib
 import shutil
 
+import psutil
+
 from controller.local.site import prepare
 from tests.benchmarks.references import Reference, settle
 from tests.support.lab import eventually, open_lab
@@ -90,6 +92,18 @@ def mesh_and_growth(folder, figures):
         baseline.workers.append("n21")
         with figures.timing(growth, "baseline"):
             baseline.pipeline()
+
+
+def growth_large(folder, figures):
+    """As many nodes as 1,024 inotify instances allow."""
+    with product(folder) as lab:
+        with figures.timing("push → Ready, 1 + 59"):
+            converge(lab, sized(1, 59))
+        settle(30)
+        with figures.timing("add a worker to 60"):
+            converge(lab, sized(1, 60))
+        memory = psutil.Process(lab.controllers[0].process.pid).memory_info().rss
+        figures.add("the daemon's memory", memory / 2**20, "MiB")
 
 
 def replace_workers(folder, figures):

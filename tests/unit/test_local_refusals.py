@@ -31,6 +31,17 @@ def test_a_bad_host_is_refused_and_leaves_nothing(tmp_path, changes, message):
     assert not any(tmp_path.iterdir())
 
 
+def test_more_hosts_than_the_kernels_default_can_watch_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "limit").write_text("128\n")
+    monkeypatch.setattr("controller.local.site.INOTIFY_LIMIT", tmp_path / "limit")
+    site = Site(tmp_path, tmp_path / "cache")
+    for host in ("a@other", "b@other", "c@demo"):
+        (tmp_path / "hosts" / host).mkdir(parents=True)
+    site.require_room("demo", "cdef")
+    with pytest.raises(PermanentError, match=r"7 local hosts .* sysctl fs.inotify.max_user_instances=288"):
+        site.require_room("demo", "cdefg")
+
+
 def test_another_system_is_told_that_it_takes_linux(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(PermanentError, match="needs Linux"):

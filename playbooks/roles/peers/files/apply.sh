@@ -5,7 +5,8 @@ start() {
   systemctl enable --quiet --no-reload "$1"
   systemctl restart "$1" 2>/dev/null && return
   journalctl --unit "$1" --lines 20 --output cat --no-pager
-  fail "$1 does not start: $(journalctl --unit "$1" --lines 20 --output cat | grep -Ei 'error|emerg|denied|in use|not ' | head -1)"
+  fail "$1 does not start: $(journalctl --unit "$1" --lines 20 --output cat |
+    grep -v 'Unknown device type' | grep -Ei 'error|emerg|denied|in use|not ' | head -1)"
 }
 
 # A peer behind NAT is not where the record says. One that we hear from keeps the endpoint that it came from.
