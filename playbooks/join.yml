@@ -1,7 +1,6 @@
 ---
 - name: Found the cluster, or join it
   hosts: all
-  strategy: free
   tasks:
     - name: Join
       ansible.builtin.import_role:

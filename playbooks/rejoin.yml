@@ -1,7 +1,6 @@
 ---
 - name: Bring a worker to a restored control plane
   hosts: all
-  strategy: free
   tasks:
     - name: Rejoin
       ansible.builtin.import_role:

@@ -1,7 +1,6 @@
 ---
 - name: Renew a control node's certificates
   hosts: all
-  strategy: free
   tasks:
     - name: Renew
       ansible.builtin.import_role:

@@ -1,7 +1,6 @@
 ---
 - name: Clean a static host, so that it can join another cluster
   hosts: all
-  strategy: free
   tasks:
     - name: Reset
       ansible.builtin.import_role:

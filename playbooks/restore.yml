@@ -1,7 +1,6 @@
 ---
 - name: Found the control plane again from a backup
   hosts: all
-  strategy: free
   tasks:
     - name: Restore
       ansible.builtin.import_role:

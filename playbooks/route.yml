@@ -1,7 +1,6 @@
 ---
 - name: Tell a load-balancer node its ports and targets
   hosts: all
-  strategy: free
   tasks:
     - name: Balancer
       ansible.builtin.import_role:

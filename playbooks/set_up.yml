@@ -1,7 +1,6 @@
 ---
 - name: Make a bare host ready to join
   hosts: all
-  strategy: host_pinned # with more hosts than forks, the control nodes finish first
   tasks:
     - name: Packages
       ansible.builtin.import_role:

@@ -1,7 +1,6 @@
 ---
 - name: Tell a node who else is in the cluster
   hosts: all
-  strategy: free
   tasks:
     - name: Peers
       ansible.builtin.import_role:

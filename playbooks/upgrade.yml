@@ -1,7 +1,6 @@
 ---
 - name: Upgrade a drained node
   hosts: all
-  strategy: free
   tasks:
     - name: The new kubeadm
       ansible.builtin.import_role:

@@ -50,7 +50,7 @@ class Runs:
     def __call__(self, command, hosts=None, **variables):
         tasks = [{"name": "Try", "raw": command}, {"name": LAST_TASK, "debug": None}]
         playbook = self.folder / "playbook.yml"
-        playbook.write_text(yaml.dump([{"hosts": "all", "strategy": "free", "tasks": tasks}]))
+        playbook.write_text(yaml.dump([{"hosts": "all", "tasks": tasks}]))
         return self.playbook(playbook, hosts, **variables)
 
     def playbook(self, playbook, hosts, **variables):
