@@ -30,6 +30,10 @@ def fits(node: Node, pool: Pool) -> bool:
     return node.machine == pool.machine and (node.host is None or node.host in pool.hosts)
 
 
+def size_of(record: Record, pool: Pool) -> int:
+    return min(max(record.sizes.get(pool.key, 0), pool.min_size), pool.max_size)
+
+
 def batch_size(surge: str | None, size: int, control: bool = False) -> int:
     surge = surge or ("1" if control else "25%")
     return max(1, math.ceil(size * float(surge[:-1]) / 100)) if surge.endswith("%") else int(surge)
@@ -69,7 +73,7 @@ def _by_pool(record: Record) -> defaultdict[str, list[Node]]:
 def _follow_spec(record: Record) -> Record:
     """Take over the edits that replace no node."""
     spec = record.spec
-    sizes = {p.key: min(max(record.sizes.get(p.key, 0), p.min_size), p.max_size) for p in spec.pools}
+    sizes = {pool.key: size_of(record, pool) for pool in spec.pools}
     hosts = {(h.endpoint, pool.role, pool.balancer): (pool, h) for pool in spec.pools for h in pool.hosts}
     changed = []
     for before in record.nodes:

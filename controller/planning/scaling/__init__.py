@@ -3,7 +3,8 @@
 from dataclasses import replace
 from itertools import islice
 
-from controller.planning.scaling.board import Board, size_of
+from controller.planning.roster import size_of
+from controller.planning.scaling.board import Board
 from controller.planning.scaling.capacity import learn
 from controller.planning.scaling.growth import Packing, pack
 from controller.planning.scaling.health import back_off
@@ -37,7 +38,9 @@ def autoscale(now: Situation) -> tuple[Record, list[Concern]]:
     left = list(islice(Prospects(board).of_the_left(packing), OWNERS_NOTED))
     # A pool that grows now spares nothing.
     grown = {
-        pool.key: size_of(now, pool) + packing.added[pool.key] for pool in pools if packing.added[pool.key]
+        pool.key: size_of(now.record, pool) + packing.added[pool.key]
+        for pool in pools
+        if packing.added[pool.key]
     }
     board.now = now.having(replace(board.now.record, sizes=now.record.sizes | grown))
     record = shrink(board, {slot.name for _, slot in packing.placed})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from controller.planning import wiring
+from controller.planning.roster import size_of
 from controller.planning.scaling import capacity
 from controller.planning.scaling.health import is_stuck
 from controller.planning.scaling.neighbours import Neighbours
@@ -115,7 +116,7 @@ class Board:
             self.add(self._slot(node, self.workload.nodes.get(node.name)))
         for pool in autoscaled_pools(self._record.spec):
             staying = sum(node.pool_key == pool.key and not node.leaving for node in ours.values())
-            for _ in range(size_of(self.now, pool) - staying):
+            for _ in range(size_of(self.now.record, pool) - staying):
                 self.add(self.blank(pool))
 
     def _lay_out_pods(self) -> None:
@@ -182,7 +183,3 @@ class Board:
         return Slot(
             node.name, labels, marks.taints, size.allocatable if size else None, node.pool_key, coming=True
         )
-
-
-def size_of(now: Situation, pool: Pool) -> int:
-    return min(max(now.record.sizes.get(pool.key, 0), pool.min_size), pool.max_size)

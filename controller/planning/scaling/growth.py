@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from controller.planning.scaling.board import Board, size_of
+from controller.planning.roster import size_of
+from controller.planning.scaling.board import Board
 from controller.planning.scaling.capacity import devices
 from controller.planning.scaling.health import obstacle
 from controller.planning.scaling.slots import HOSTNAME, Slot
@@ -99,7 +100,7 @@ class _Packer:
             slots = self._board.slots.values()
             if any(slot.pool == pool.key and slot.open and slot.allocatable is None for slot in slots):
                 return False
-        return size_of(self._board.now, pool) + self._result.added[pool.key] < pool.max_size
+        return size_of(self._board.now.record, pool) + self._result.added[pool.key] < pool.max_size
 
 
 def _cost(slot: Slot, needs: Needs, count: int) -> tuple[bool, bool, float, int]:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from controller.planning.scaling.board import Board, size_of
+from controller.planning.roster import size_of
+from controller.planning.scaling.board import Board
 from controller.planning.scaling.growth import Packing, waits_for_a_claim
 from controller.planning.scaling.health import obstacle
 from controller.planning.scaling.slots import Slot
@@ -96,7 +97,9 @@ class Prospects:
             mend = "mend that at the provider, or add another autoscaled pool that fits"
             return Prospect(f"pool {pool.name} cannot grow ({error})", mend, failing_pool=pool.key)
         members = [slot for slot in self._board.slots.values() if slot.pool == pool.key]
-        if size_of(now, pool) < pool.max_size and any(s.open and s.allocatable is None for s in members):
+        if size_of(now.record, pool) < pool.max_size and any(
+            s.open and s.allocatable is None for s in members
+        ):
             return Prospect(f"pool {pool.name} is adding one node first, to learn its size")
         at_max = Prospect(f"pool {pool.name} is at its max of {pool.max_size}", "raise its autoscaler.max")
         return _with_holders(at_max, needs, slots)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from controller.planning.roster import fits, retire
-from controller.planning.scaling.board import CORDON, Board, size_of
+from controller.planning.roster import fits, retire, size_of
+from controller.planning.scaling.board import CORDON, Board
 from controller.planning.scaling.capacity import devices
 from controller.planning.scaling.slots import Slot
 from controller.planning.situation import Situation
@@ -29,7 +29,7 @@ def take_back(now: Situation, workload: Workload) -> Record:
         pool = pools.get(node.pool_key)
         if not (pool and node.name in scaling.removing and _is_draining(node)):
             continue
-        size = size_of(now.having(record), pool)
+        size = size_of(record, pool)
         if size < pool.max_size and fits(node, pool) and _hangs(now, workload, node):
             record = record.with_nodes([replace(node, phase=Phase.READY, why="")])
             record = replace(record, sizes=record.sizes | {pool.key: size + 1})
@@ -118,7 +118,7 @@ def _spare(now: Situation) -> dict[str, int]:
     for pool in autoscaled_pools(now.record.spec):
         nodes = [node for node in now.record.nodes if node.pool_key == pool.key and not node.leaving]
         steady = all(node.joined and fits(node, pool) and not node.upgrade_to for node in nodes)
-        if steady and len(nodes) == now.record.sizes.get(pool.key) == size_of(now, pool):
+        if steady and len(nodes) == now.record.sizes.get(pool.key) == size_of(now.record, pool):
             spare[pool.key] = max(0, sum(map(now.healthy, nodes)) - pool.min_size)
     return spare
 
