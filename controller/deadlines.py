@@ -24,6 +24,7 @@ class DeadlineWatcher:
         self._open: dict[str, set[str]] = {}  # the alerts last reported for each cluster
         self._git_scope = "repository" if poller.shard.leads else f"repository {poller.shard.index}"
         self._failing_since: float | None = None
+        self._git_tried = False
 
     def look(self) -> None:
         poller, workers = self._poller, self._poller.workers
@@ -66,7 +67,10 @@ class DeadlineWatcher:
         trouble = str(poll_failure or next((w.trouble for w in workers.values() if w.trouble), ""))
         if not trouble:
             self._failing_since = None
-            self._notifier.report(self._git_scope, [])
+            # After a restart, the write that failed before may not have been tried again yet.
+            self._git_tried = self._git_tried or not any(w.active and not w.turns for w in workers.values())
+            if self._git_tried:
+                self._notifier.report(self._git_scope, [])
             return
         now = time.monotonic()
         self._failing_since = self._failing_since or now

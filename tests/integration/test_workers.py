@@ -87,6 +87,21 @@ def test_a_small_fleet_stays_connected(fleet):
     assert len(fleet.connected) == 1
 
 
+def test_a_restart_does_not_call_the_repository_well_before_the_first_turns_have_ended(fleet, monkeypatch):
+    fleet.office.built()
+    answer = threading.Event()
+    monkeypatch.setattr(ClusterLink, "observe", lambda *_: answer.wait(60) and Observed(api_error="down"))
+    watcher = DeadlineWatcher(fleet.poller, fleet)
+    fleet.poller.poll()
+    fleet.wake(DEMO)
+    watcher.look()
+    early = dict(fleet.alerts)
+    answer.set()
+    fleet.rest()
+    watcher.look()
+    assert ("repository" in early, fleet.alerts["repository"]) == (False, [])
+
+
 def test_a_large_fleet_hangs_up_while_its_backups_are_slow(crowded, monkeypatch):
     answer = threading.Event()
     monkeypatch.setattr(Archive, "backups", lambda *_: answer.wait(60) and [])
