@@ -46,10 +46,11 @@ class FleetView:
     def require(self, name: str) -> str:
         if key := self.find(name):
             return key
-        names = sorted(key if "/" in name else key.partition("/")[2] for key in self._keys())
-        raise PermanentError(
-            f"there is no cluster {name}" + (f"; {suggest(name, names)}" if names else " yet")
-        )
+        raise PermanentError(f"there is no cluster {name}{self.hint(name) or ' yet'}")
+
+    def hint(self, unknown: str) -> str:
+        names = sorted(key if "/" in unknown else key.partition("/")[2] for key in self._keys())
+        return f"; {suggest(unknown, names)}" if names else ""
 
     def folder(self, key: str) -> "ClusterFolder":
         from controller.folder import ClusterFolder  # with the planner and the certificates' library

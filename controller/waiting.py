@@ -47,7 +47,8 @@ class Waiter:
         if status is None and self._was_destroying:
             return 0, f"{self._cluster} is destroyed"
         if key is None:
-            return 1, "\n".join([f"commit {newest[:10]} has no cluster {self._cluster}", *fleet.fleet.errors])
+            missing = f"commit {newest[:10]} has no cluster {self._cluster}{fleet.hint(self._cluster)}"
+            return 1, "\n".join([missing, *fleet.fleet.errors])
         if status is None or status.revision != newest:
             return None, unread
         self.status = status

@@ -108,7 +108,11 @@ def logs(
 ) -> None:
     """Show the tools' output for each attempt that ran in this work folder, oldest first."""
     from controller.stage_logs import attempt_logs, logged_clusters
+    from schemas.policy import STAGES
+    from schemas.problems import suggest
 
+    if stage is not None and stage not in STAGES:
+        raise PermanentError(f"there is no stage {stage}; {suggest(stage, STAGES)}")
     if (key := find_cluster(cluster, logged_clusters(config.home))) is None:
         raise PermanentError(
             f"{config.home} has no logs of {cluster}: check the name, and run this where the controller ran"

@@ -1,5 +1,7 @@
 """The `keelwright` command."""
 
+from typing import Annotated
+
 import typer
 
 from controller.cli import (
@@ -25,6 +27,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"keelwright {version('keelwright')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
 
 for function in (
     init.init,

@@ -50,7 +50,8 @@ def test_a_manifest_that_was_never_valid_shows_in_status_wait_and_slack(lab):
         assert "clusters/demo.yaml:" in lab.wait(code=1).stderr
         assert lab.status()["conditions"][0]["reason"] == "ManifestRejected"
         assert "clusters/demo.yaml is rejected" in slack.wait_for(1, timeout=60)[0]["text"]
-    assert "has no cluster other" in lab.wait("other", code=1).stderr
+    assert "has no cluster dmeo; did you mean demo?" in lab.wait("dmeo", code=1).stderr
+    assert "did you mean join?" in lab.run("logs", "demo", "--stage", "jion", code=1).stderr
 
 
 def test_wait_never_takes_an_older_commits_status(lab):
