@@ -30,7 +30,7 @@ spec:
               app.kubernetes.io/name: keelwright
       containers:
         - name: keelwright
-          image: localhost/keelwright:0.1.0 # name the one that you built and pushed
+          image: localhost/keelwright:0.2.0 # name the one that you built and pushed
           envFrom:
             - secretRef: {name: keelwright-settings}
           env:

@@ -2,8 +2,10 @@
 
 import subprocess
 
+from controller.clients.tofu import base_environment
+from controller.clients.tools import tool
 from tests.support.manifests import manifest, pool, provider
-from tests.support.paths import KEELWRIGHT
+from tests.support.paths import CACHE, KEELWRIGHT
 
 CLOUDS = {
     "aws": {"region": "eu-west-1", "serverType": "t3.medium", "image": "ami-0123456789abcdef0"},
@@ -51,3 +53,12 @@ def commands(folder, figures):
         folder / "wide.yaml",
     )
     time("synth 250 nodes on five clouds", "synth", folder / "wide.yaml", "--out", folder / "stacks")
+
+    (folder / "local.yaml").write_text(manifest(pools=[pool("control"), pool("workers", 249)]))
+    subprocess.run(
+        [KEELWRIGHT, "synth", folder / "local.yaml", "--out", folder / "local"], capture_output=True
+    )
+    (stack,), tofu = (folder / "local").iterdir(), tool("tofu", CACHE)
+    with figures.timing("OpenTofu's plan of 250 local nodes"):
+        command = [tofu, "plan", "-var=login_key=", "-var=host_keys={}"]
+        subprocess.run(command, cwd=stack, env=base_environment(stack), check=True, capture_output=True)

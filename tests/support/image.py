@@ -14,7 +14,7 @@ from tests.support.paths import CACHE, ROOT
 
 STORE = CACHE / "image-builds"
 BASE = f"localhost/debian:{debian.SUITE}"
-IMAGE = "localhost/keelwright:0.1.0"  # as in deploy/kubernetes
+IMAGE = "localhost/keelwright:0.2.0"  # as in deploy/kubernetes
 OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 

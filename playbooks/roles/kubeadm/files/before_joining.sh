@@ -18,7 +18,7 @@ carry_on() {
 }
 
 # Holds from the kubelet's next start. An API server without a quorum leaves its clients hanging, and a kubelet
-# that reached one through the proxy would take minutes to start the very etcd member that is missing.
+# that reached one through the proxy would take over a minute to start the very etcd member that is missing.
 point_kubelet_at_own_api() { sed -i "s|server: .*|server: $own_api|" /etc/kubernetes/kubelet.conf; }
 
 begin() {
