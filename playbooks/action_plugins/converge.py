@@ -51,5 +51,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if not template:
             return file
         # Ansible's `template` lookup would copy every variable, and so every peer, for each file.
-        source = trust_as_template(Path(self._find_needle("templates", template)).read_text())
-        return file | {"content": self._templar.template(source, escape_backslashes=False)}
+        source = Path(self._find_needle("templates", template))
+        templar = self._templar.copy_with_new_env(searchpath=str(source.parent))
+        return file | {
+            "content": templar.template(trust_as_template(source.read_text()), escape_backslashes=False)
+        }
