@@ -16,7 +16,12 @@ votes_in_etcd() {
 }
 
 # kubeadm asks the member that it reaches first to promote this one. That is the learner itself, which refuses.
-learner_rule=(OUTPUT -d "$mesh_address" -p tcp --dport 2379 -m comment --comment KEELWRIGHT-LEARNER -j REJECT)
+# The rule knows kubeadm by a group, since etcd's own gateway dials that address too.
+kubeadm_group=2379
+learner_rule=(
+  OUTPUT -d "$mesh_address" -p tcp --dport 2379 -m owner --gid-owner "$kubeadm_group" --suppl-groups
+  -m comment --comment KEELWRIGHT-LEARNER -j REJECT
+)
 show_learner_once_it_votes() {
   until votes_in_etcd &>/dev/null; do sleep 0.3; done
   while iptables -w -D "${learner_rule[@]}" 2>/dev/null; do :; done
@@ -53,7 +58,7 @@ if $control; then
   iptables -w -I "${learner_rule[@]}"
   show_learner_once_it_votes &
 fi
-kubeadm join "$config" "$ignore_checks" --skip-phases "$(commas "${skipped[@]}")"
+setpriv --groups "$kubeadm_group" kubeadm join "$config" "$ignore_checks" --skip-phases "$(commas "${skipped[@]}")"
 if $control; then
   wait_for_own_api
   wait $!
