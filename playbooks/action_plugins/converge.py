@@ -52,7 +52,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return file
         # Ansible's `template` lookup would copy every variable, and so every peer, for each file.
         source = Path(self._find_needle("templates", template))
-        templar = self._templar.copy_with_new_env(searchpath=str(source.parent))
+        templar = self._templar.copy_with_new_env(searchpath=[str(source.parent)])
         return file | {
             "content": templar.template(trust_as_template(source.read_text()), escape_backslashes=False)
         }
