@@ -102,6 +102,13 @@ class Poller:
             for worker in [each for each in due if each.concerned == concerned][:LOOKS_PER_SECOND]:
                 worker.wake()
 
+    def wake_unseen(self) -> None:
+        """For a run that ends once it has seen every cluster, and so does not wait for their turns."""
+        unseen = [worker for worker in self.workers.values() if not worker.turns]
+        room = MOST_LINKS - sum(worker.active for worker in unseen)
+        for worker in [each for each in unseen if not each.active][: max(0, room)]:
+            worker.wake()
+
     def _update_workers(self, commit: Commit, view: StateView) -> None:
         busy = {key for key, worker in self.workers.items() if worker.active}
         keys = sorted({*cluster_keys_in(view), *busy, *commit.fleet.clusters})

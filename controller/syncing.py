@@ -18,10 +18,7 @@ def has_settled(poller: Poller) -> bool:
         isinstance(poller.failure, PermanentError) or time.monotonic() - poller.succeeded > PATIENCE
     ):
         return True
-    if not poller.services.crowded:  # else they are looked at in their turn
-        for worker in poller.workers.values():
-            if worker.turns == 0 and not worker.active:
-                worker.wake()
+    poller.wake_unseen()
     return all(_has_settled(w) and not poller.services.backups.busy(key) for key, w in poller.workers.items())
 
 

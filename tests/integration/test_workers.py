@@ -130,6 +130,18 @@ def test_a_backups_connection_is_closed_after_it(crowded, caplog):
     assert not crowded.connected
 
 
+def test_sync_looks_at_a_large_fleet_a_few_at_a_time_with_no_pause_between(fleet, monkeypatch):
+    for name in ("demo", "second", "third"):
+        fleet.office.built(name)
+    monkeypatch.setattr(poller_module, "MOST_LINKS", 1)
+    fleet.poller.poll()
+    for count in (1, 2, 3):
+        if count > 1:
+            fleet.poller.wake_unseen()
+        fleet.rest()
+        assert sum(worker.turns > 0 for worker in fleet.poller.workers.values()) == count
+
+
 def test_a_resting_cluster_is_still_measured_watched_and_changed(crowded):
     crowded.look()
     refs = crowded.office.repository.refs()
@@ -151,6 +163,8 @@ def test_a_change_of_the_whole_fleet_reaches_its_clusters_a_few_at_a_time(fleet,
     for name in ("demo", "second", "third"):
         fleet.office.built(name)
     fleet.look()
+    eventually(lambda: has_settled(fleet.poller), 30, pause=0.01)
+    fleet.rest()
     monkeypatch.setattr(poller_module, "MOST_LINKS", 1)
     monkeypatch.setattr(poller_module, "LOOKS_PER_SECOND", 1)
     revision = fleet.office.repository.push({"keelwright.yaml": "deadlines: {join: 5m}\n"})
