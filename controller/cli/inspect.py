@@ -11,7 +11,7 @@ import typer
 from controller.cli.completion import cluster_names
 from controller.cli.live import live
 from controller.cli.settings import duration, require_repo
-from controller.cli.validate import Output
+from controller.cli.validate import Output, OutputFlag
 from controller.cluster_names import find_cluster
 from controller.config import Config
 from controller.errors import PermanentError
@@ -43,7 +43,7 @@ def status(
     cluster: Annotated[
         str | None, typer.Argument(metavar="[CLUSTER]", help="Without it, all.", autocompletion=cluster_names)
     ] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="How to print it.")] = Output.TEXT,
+    output: OutputFlag = Output.TEXT,
 ) -> None:
     """Show the conditions and nodes of clusters."""
     fleet = open_fleet(config)
