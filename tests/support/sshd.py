@@ -23,6 +23,8 @@ class Sshd:
             "StrictModes=no",
             "PidFile=none",
             "UsePAM=yes",
+            # The account's own start-up files would run at each login, and be killed halfway with the server.
+            f"SetEnv=HOME={folder}",
             *options,
         ]
         self._command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", *(f"-o{each}" for each in settings)]
