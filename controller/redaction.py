@@ -8,6 +8,7 @@ import json
 import re
 import threading
 from urllib.parse import quote, unquote
+from weakref import WeakKeyDictionary
 
 MASK = "[redacted]"
 SHORTEST_SECRET = 6  # masking anything shorter would shred ordinary words
@@ -25,17 +26,22 @@ _SHAPES = re.compile(
 _LOGIN = re.compile(r"https?://(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@", re.IGNORECASE)
 _lock = threading.Lock()
 _known: tuple[str, ...] = ()
+_passing: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
 
 
 def conceal(secret: str) -> None:
     """Mask `secret` from now on: plain, quoted for JSON or a URL, and anywhere inside base64."""
     global _known
-    secret = secret.strip()
-    forms = {secret, quote(secret, safe=""), json.dumps(secret)[1:-1], *_base64_forms(secret.encode())}
-    fresh = {form for form in forms if len(form) >= SHORTEST_SECRET}
+    fresh = _forms(secret)
     with _lock:
         if not fresh.issubset(_known):
             _known = tuple(sorted(fresh.union(_known), key=len, reverse=True))
+
+
+def conceal_while(holder: object, secret: str) -> None:
+    """Mask a node's key for as long as `holder` lives. Those of a whole fleet would slow every log line."""
+    with _lock:
+        _passing.setdefault(holder, set()).update(_forms(secret))
 
 
 def conceal_credentials(url: str) -> None:
@@ -47,9 +53,17 @@ def conceal_credentials(url: str) -> None:
 
 
 def redact(text: str) -> str:
-    for secret in _known:
+    with _lock:
+        passing = [form for forms in _passing.values() for form in forms if form in text]
+    for secret in (*sorted(passing, key=len, reverse=True), *_known):
         text = text.replace(secret, MASK)
     return _SHAPES.sub(MASK, text)
+
+
+def _forms(secret: str) -> set[str]:
+    secret = secret.strip()
+    forms = {secret, quote(secret, safe=""), json.dumps(secret)[1:-1], *_base64_forms(secret.encode())}
+    return {form for form in forms if len(form) >= SHORTEST_SECRET}
 
 
 def _base64_forms(secret: bytes) -> list[str]:

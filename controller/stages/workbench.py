@@ -14,7 +14,7 @@ from controller.clients.tofu_state import StateFile
 from controller.clients.tools import tool
 from controller.errors import PermanentError, TemporaryError
 from controller.local.site import Site
-from controller.redaction import conceal
+from controller.redaction import conceal_while
 from controller.stages.job import Job
 from schemas.record import Endpoint, Phase, Record
 from stacks.blueprint import Attributes, Blueprint, node_of, part_of
@@ -115,6 +115,6 @@ class Workbench:
             if node.machine and node.machine.provider == self.provider
         }
         for key in set(host_keys.values()) - {"unused"}:
-            conceal(key)
+            conceal_while(self.job.leash, key)
         settings = {variable: self._secret[key] for variable, key in self.cloud.settings.items()}
         return {"login_key": keys.login_key().public, "host_keys": host_keys, **settings}

@@ -4,7 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
-from controller.redaction import MASK, conceal, conceal_credentials, redact
+from controller.clients.leash import Leash
+from controller.redaction import MASK, conceal, conceal_credentials, conceal_while, redact
 from controller.stage_logs import AttemptLog, attempt_logs
 
 SECRET = 'p4ss/w"ord+that is long'
@@ -19,6 +20,14 @@ def test_a_secret_is_masked_at_any_offset_inside_base64(before):
 def test_a_secret_is_masked_plain_and_quoted():
     conceal(SECRET)
     assert redact(f"{SECRET} {quote(SECRET, safe='')} {json.dumps(SECRET)}") == f'{MASK} {MASK} "{MASK}"'
+
+
+def test_a_nodes_key_is_forgotten_with_the_attempt_that_used_it(tmp_path):
+    key, leash = "key-of-one-attempt", Leash(tmp_path / "permit", tmp_path / "lease")
+    conceal_while(leash, key)
+    assert redact(f"{key} {base64.b64encode(key.encode()).decode()}") == f"{MASK} {MASK}"
+    del leash
+    assert redact(key) == key
 
 
 def test_credentials_in_addresses_are_masked_but_an_ssh_user_is_not():
