@@ -36,6 +36,8 @@ spec:
           env:
             - name: POD
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: KEELWRIGHT_BACKUPS # required, since the work folder goes with the pod
+              valueFrom: {secretKeyRef: {name: keelwright-settings, key: KEELWRIGHT_BACKUPS}}
             - {name: KEELWRIGHT_SHARD, value: $(POD)/2}
             - {name: KEELWRIGHT_LISTEN, value: ":8080"}
             - {name: KEELWRIGHT_LOG_FORMAT, value: json}
@@ -70,7 +72,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: keys, mountPath: /etc/keelwright, readOnly: true}
       volumes:
-        # Git holds the state, so a new pod needs nothing from the last. Set KEELWRIGHT_BACKUPS to a bucket.
+        # Git holds the state, so a new pod needs nothing from the last.
         - {name: work, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - name: keys

@@ -144,7 +144,7 @@ def fleet(host):
     host.kubectl("apply", "--kustomize", ROOT / "deploy/kubernetes")
     secret = ["--namespace=keelwright", "create", "secret", "generic"]
     host.kubectl(*secret, "keelwright-keys", f"--from-file={fleet.folder / 'age.key'}")
-    settings = {"REPO": "git://git.default/fleet.git", "POLL_INTERVAL": "3s"}
+    settings = {"REPO": "git://git.default/fleet.git", "POLL_INTERVAL": "3s", "BACKUPS": "/tmp/backups"}
     literals = [f"--from-literal=KEELWRIGHT_{name}={value}" for name, value in settings.items()]
     host.kubectl(*secret, "keelwright-settings", *literals)
     yield fleet
