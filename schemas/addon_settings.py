@@ -34,19 +34,13 @@ _reference = matching(
 )
 
 
-def _public(url: str) -> str:
-    if "@" in url:
-        raise Invalid("a password here would be copied to the state branch", "use an OCI registry instead")
-    return url
-
-
 class AddonEntry(Model):
     name: Annotated[str, AfterValidator(_release)] | None = Field(None, description="The Helm release's.")
     preset: Literal["longhorn", "cilium"] | None = Field(None, description="Stands for a name and a chart.")
     chart: str | None = Field(
         None, description="A name in `repository`, an oci:// reference, or a folder from the Git root."
     )
-    repository: Annotated[Url, AfterValidator(_public)] | None = Field(None, description="Of Helm charts.")
+    repository: Url | None = Field(None, description="Of Helm charts.")
     version: Annotated[str, AfterValidator(_exact)] | None = Field(None, description="The chart's.")
     namespace: Namespace | None = Field(None, description="The release's; its name, unless given.")
     values: dict[str, Any] = Field({}, description="As in a values file.")

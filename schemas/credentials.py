@@ -1,4 +1,4 @@
-"""The keys that each provider's Secret must hold, under Claudie's names."""
+"""The keys that each Secret must hold; a provider's have Claudie's names."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import Literal
 from schemas.problems import closest
 from schemas.spec import ClusterSpec, ProviderType, SecretRef
 
-Use = ProviderType | Literal["static"]
+Use = ProviderType | Literal["static", "login"]
 
 _REQUIRED: dict[Use, tuple[str, ...]] = {
     "local": (),
@@ -18,6 +18,7 @@ _REQUIRED: dict[Use, tuple[str, ...]] = {
     "hetzner": ("credentials",),
     "cloudflare": ("apitoken",),
     "static": ("privatekey",),
+    "login": ("username", "password"),
 }
 
 
@@ -39,6 +40,7 @@ def check_credentials(use: Use, ref: SecretRef, values: Mapping[str, str]) -> Ma
 def secrets_needed(spec: ClusterSpec) -> list[tuple[Use, SecretRef]]:
     needs: list[tuple[Use, SecretRef]] = [(p.type, p.secret) for p in spec.providers if p.secret]
     needs += [("static", host.secret) for pool in spec.pools for host in pool.hosts]
+    needs += [("login", login.secret) for login in spec.logins]
     return list(dict.fromkeys(needs))
 
 

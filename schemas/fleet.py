@@ -17,7 +17,8 @@ from schemas.problems import Problem, closest, errors_among
 from schemas.references import CLUSTERS, PROVIDERS
 from schemas.secret_files import check_findable, check_secret, is_encrypted, secret_ref
 from schemas.settings import Settings
-from schemas.spec import ClusterSpec, SecretRef
+from schemas.spec import ClusterSpec, Login, SecretRef
+from schemas.values import host_of
 from schemas.versions import end_of_life
 
 
@@ -205,6 +206,17 @@ def _with_settings(spec: ClusterSpec, manifest: ParsedManifest, settings: Settin
         own = {name: getattr(spec.policy, name) for name in manifest.policy_fields}
         own["deadlines"] = policy.deadlines | spec.policy.deadlines
         policy = replace(policy, **own)
-    if (settings.mirrors, settings.access, policy) == (spec.mirrors, spec.access, spec.policy):
+    logins = _logins(spec, settings)
+    if not logins and (settings.mirrors, settings.access, policy) == (spec.mirrors, spec.access, spec.policy):
         return spec
-    return replace(spec, mirrors=settings.mirrors, access=settings.access, policy=policy)
+    return replace(spec, mirrors=settings.mirrors, logins=logins, access=settings.access, policy=policy)
+
+
+def _logins(spec: ClusterSpec, settings: Settings) -> tuple[Login, ...]:
+    urls = (spec.proxy and spec.proxy.endpoint, settings.mirrors.apt, settings.mirrors.kubernetes)
+    hosts = {host_of(url) for url in urls if url}
+    return tuple(
+        Login(host, SecretRef(reference.namespace or spec.namespace, reference.name))
+        for host, reference in sorted(settings.logins.items())
+        if host in hosts
+    )

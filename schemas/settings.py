@@ -9,10 +9,11 @@ from pydantic import AfterValidator, Field, SkipValidation
 from schemas.addon_settings import AddonEntry, ClusterAddons, in_tree, read_addons
 from schemas.documents import read_documents
 from schemas.findings import Findings
+from schemas.manifest import SecretReference
 from schemas.policy import STAGES, in_stage_order
 from schemas.problems import Invalid, Problem, suggest
 from schemas.spec import Access, Mirrors, Policy
-from schemas.values import Cidr, Duration, Model, Name, Url, check_url, parse_duration
+from schemas.values import Cidr, Duration, Model, Name, Url, check_url, matching, parse_duration
 
 SETTINGS_FILE = "keelwright.yaml"
 MISNAMED_SETTINGS = "keelwright.yml"
@@ -23,6 +24,7 @@ class Settings:
     path: str = "clusters"  # relative to the repository's root, which is "."
     destroy: tuple[str, ...] = ()
     mirrors: Mirrors = field(default_factory=Mirrors)
+    logins: dict[str, SecretReference] = field(default_factory=dict)  # by host
     access: Access = field(default_factory=Access)
     policy: Policy = field(default_factory=Policy)  # for whatever a manifest does not set
     addons: tuple[ClusterAddons, ...] = ()
@@ -51,6 +53,22 @@ class MirrorSettings(Model):
     )
 
 
+_host = matching(r"[\w.-]+", "this is not a host", "write it like proxy.example.com, with no scheme or port")
+
+
+class LoginSettings(Model):
+    host: Annotated[str, AfterValidator(lambda text: _host(text.lower()))] = Field(
+        description="Of a proxy, or of the apt or Kubernetes mirror."
+    )
+    secret_ref: SecretReference = Field(description="With the keys `username` and `password`.")
+
+
+def _one_for_each_host(logins: list[LoginSettings]) -> list[LoginSettings]:
+    if len({login.host for login in logins}) < len(logins):
+        raise Invalid("a host is listed twice", "keep one login for it")
+    return logins
+
+
 class AccessSettings(Model):
     ssh: list[Cidr] = Field(
         list(Access().ssh), min_length=1, description="Who may reach SSH; the controller must be among them."
@@ -73,6 +91,9 @@ class SettingsFile(Model):
     )
     mirrors: MirrorSettings = Field(
         MirrorSettings(), description="Where nodes get software, if not upstream."
+    )
+    logins: Annotated[list[LoginSettings], AfterValidator(_one_for_each_host)] = Field(
+        [], description="For proxies and package mirrors that ask for a password."
     )
     access: AccessSettings = Field(
         AccessSettings(), description="The ranges that the clouds' firewalls let in."
@@ -109,6 +130,7 @@ def parse_settings(data: bytes | None, file: str = SETTINGS_FILE) -> Settings:
         destroy=tuple(sorted(set(given.destroy))),
         addons=read_addons(documents[0]),
         mirrors=Mirrors(given.mirrors.apt, given.mirrors.kubernetes, given.mirrors.images),
+        logins={login.host: login.secret_ref for login in given.logins},
         access=Access(tuple(sorted(set(given.access.ssh))), tuple(sorted(set(given.access.api)))),
         policy=Policy(
             deadlines,

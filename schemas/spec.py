@@ -174,6 +174,14 @@ class Mirrors:
 
 
 @dataclass(frozen=True, slots=True)
+class Login:
+    """The Secret with the user name and password for a proxy or a package mirror."""
+
+    host: str
+    secret: SecretRef
+
+
+@dataclass(frozen=True, slots=True)
 class Access:
     """The address ranges that a cloud's firewall lets in."""
 
@@ -213,6 +221,7 @@ class ClusterSpec:
     mirrors: Mirrors = Mirrors()
     access: Access = Access()
     policy: Policy = Policy()
+    logins: tuple[Login, ...] = ()  # only those that this cluster uses
 
     @property
     def key(self) -> str:

@@ -53,6 +53,11 @@ def comma_separated(text: str) -> tuple[str, ...]:
     return tuple(sorted(set(text.replace(",", " ").split())))
 
 
+def host_of(url: str) -> str:
+    """Not `urlsplit`, which raises on brackets that hold no IPv6 address."""
+    return re.split("[:/]", url.partition("://")[2])[0].lower()
+
+
 def as_node_label(text: str) -> str:
     """As Claudie writes labels on nodes, which is what existing workloads select on."""
     return re.sub("[ :_]", "-", text.lower())
@@ -86,8 +91,17 @@ def _address(text: str) -> str:
         raise Invalid("this is not an IPv4 address", "write it like 203.0.113.7, with no port") from None
 
 
-check_url = matching(
-    r"https?://(?:[\w.~%!&*+,;=:-]+@)?(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?(?:/[\w.~%+:/-]*)?",
+def check_url(text: str) -> str:
+    if "@" in text:
+        raise Invalid(
+            "a password here is readable in Git",
+            "remove it; for a proxy or a package mirror, name a Secret under `logins` in keelwright.yaml",
+        )
+    return _url(text)
+
+
+_url = matching(
+    r"https?://(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d{1,5})?(?:/[\w.~%+:/-]*)?",
     "this is not an HTTP or HTTPS URL",
     "write it like https://host.example:8080, and percent-encode special characters",
 )

@@ -57,6 +57,7 @@ def setup_digest(record: Record, node: Node) -> str:
         mirrors.kubernetes,
         mirrors.images,
         presets(record.spec.addons),
+        *((login.host, login.secret.namespace, login.secret.name) for login in record.spec.logins),
     )
 
 

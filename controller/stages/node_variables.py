@@ -9,11 +9,14 @@ from controller.keys import ClusterKeys
 from controller.local import COREDNS_TAG, ETCD_TAG
 from controller.planning import wiring
 from controller.planning.offline import is_local
-from controller.redaction import conceal, conceal_credentials
+from controller.redaction import conceal_credentials, conceal_while
+from controller.stages.job import Job
 from schemas.addons import presets
+from schemas.credentials import BadCredentials, check_credentials
 from schemas.local import MIRRORS
-from schemas.record import Node, Record
+from schemas.record import Node
 from schemas.spec import API_PORT, DATA_DISK_PATH, POD_NETWORK, SERVICE_NETWORK, WIREGUARD_PORT
+from schemas.values import host_of
 
 KUBEADM_UNIT = "keelwright-kubeadm"
 
@@ -21,7 +24,8 @@ _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 _URL_SIGNS = "%/:@[]?&=+,*"
 
 
-def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
+def cluster_variables(job: Job) -> dict[str, object]:
+    record, keys = job.record, job.keys
     local = is_local(record)
     mirrors = MIRRORS if local else record.spec.mirrors
     proxy = record.spec.proxy
@@ -44,17 +48,17 @@ def cluster_variables(record: Record, keys: ClusterKeys) -> dict[str, object]:
         "api_is_balanced": record.api_is_balanced,
         "addon_presets": presets(record.spec.addons),
         "data_disk_path": DATA_DISK_PATH,
-        "apt_mirror": _url(mirrors.apt),
-        "kubernetes_mirror": _url(mirrors.kubernetes),
-        "image_mirror": _url(mirrors.images),
-        "http_proxy": _url(proxy.endpoint if proxy else None),
+        "apt_mirror": _url(job, mirrors.apt),
+        "kubernetes_mirror": _url(job, mirrors.kubernetes),
+        "image_mirror": _inert(mirrors.images or ""),
+        "http_proxy": _url(job, proxy.endpoint if proxy else None),
         "http_proxy_bypass": [_inert(name) for name in proxy.bypass] if proxy else [],
     }
 
 
-def node_variables(record: Record, keys: ClusterKeys, node: Node) -> dict[str, object]:
-    mesh_key = keys.wireguard_key(node.name).private
-    conceal(mesh_key)
+def node_variables(job: Job, node: Node) -> dict[str, object]:
+    mesh_key = job.keys.wireguard_key(node.name).private
+    conceal_while(job.leash, mesh_key)
     device = node.endpoint and node.endpoint.data_device
     return {
         "node_role": node.role,
@@ -83,11 +87,20 @@ def _peer(keys: ClusterKeys, node: Node) -> dict[str, object]:
     }
 
 
-def _url(url: str | None) -> str:
+def _url(job: Job, url: str | None) -> str:
+    """With its login, if it has one."""
     if not url:
         return ""
-    conceal_credentials(url)
-    return _inert(url).rstrip("/")
+    for login in job.record.spec.logins:
+        if login.host == host_of(url):
+            try:
+                given = check_credentials("login", login.secret, job.secret(login.secret))
+            except BadCredentials as fault:
+                raise PermanentError(str(fault)) from None
+            user, password = (quote(given[key], safe="") for key in ("username", "password"))
+            return _inert(url).replace("://", f"://{user}:{password}@", 1)
+    conceal_credentials(url)  # a record that 0.1.0 wrote may have them
+    return _inert(url)
 
 
 def _inert(text: str) -> str:

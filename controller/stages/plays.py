@@ -31,7 +31,7 @@ def play(
     hosts = []
     for node in nodes:
         try:
-            own = {**node_variables(job.record, job.keys, node), **variables(node)}
+            own = {**node_variables(job, node), **variables(node)}
             hosts.append(Host(node.name, job.cluster.login(node), own))
         except (TemporaryError, PermanentError) as error:
             watcher.ended(node.name, Failed.by(error))
@@ -39,7 +39,7 @@ def play(
         run_playbook(
             playbook,
             hosts,
-            cluster_variables(job.record, job.keys),
+            cluster_variables(job),
             scratch=Path(tempfile.mkdtemp(prefix="play-", dir=job.scratch)),
             sockets=job.config.home / "ssh",
             leash=job.leash,

@@ -1,6 +1,8 @@
 """What only the stages can be put through, on one real cluster that grows from test to test."""
 
+import base64
 import inspect
+import re
 import shlex
 from dataclasses import replace
 
@@ -11,7 +13,7 @@ from controller.errors import Cancelled
 from controller.planning.tasks import Action, Done
 from controller.stages import plays
 from schemas.record import Phase
-from schemas.spec import Marks, Proxy, Taint
+from schemas.spec import Login, Marks, Proxy, SecretRef, Taint
 from tests.support import slow_link
 from tests.support.jobs import Bench, local_record
 
@@ -19,6 +21,14 @@ pytestmark = pytest.mark.slow
 
 NODES = ("control-1", "control-2", "worker-1")
 UNIT = "keelwright-kubeadm"
+WHAT_APT_SENDS_THE_PROXY = """python3 -c '
+import socket, subprocess
+with socket.create_server(("127.0.0.1", 9)) as proxy:
+    fetch = ["/usr/lib/apt/apt-helper", "download-file", "http://a.test/file", "/run/file"]
+    apt = subprocess.Popen(fetch, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    print(proxy.accept()[0].recv(4096).decode())
+    apt.kill()
+'"""
 
 
 @pytest.fixture(scope="module")
@@ -177,17 +187,23 @@ def test_the_proxy_is_plain_text_and_goes_when_switched_off(cluster):
 
     before = untouched()
     hostile = ('{{ 6 * 7 }}"; $(touch /run/ran) `id`\nLD_PRELOAD=x', "mirror.example")
-    cluster.change_spec(proxy=Proxy('http://me:pass"word$1@127.0.0.1:9', hostile))
+    cluster.secrets[SecretRef("default", "proxy")] = {"username": "corp\\me", "password": 'pass"word$1@/%41'}
+    login = Login("127.0.0.1", SecretRef("default", "proxy"))
+    cluster.change_spec(proxy=Proxy("http://127.0.0.1:9", hostile), logins=(login,))
     cluster.run(Action.SET_UP, "control-1")
-    lines, url = proxies(), "http://me:pass%22word%241@127.0.0.1:9"
+    lines, url = proxies(), "http://corp%5Cme:pass%22word%241%40%2F%2541@127.0.0.1:9"
     assert lines.count(f"HTTPS_PROXY={url}") == 2
     assert f'Acquire::http::Proxy "{url}";' in lines
     assert 'Acquire::http::Proxy::mirror.example "DIRECT";' in lines
     assert not [line for line in lines if line.startswith("LD_PRELOAD")]
     assert cluster.shell("control-1", "ls /run | grep -cx ran || true") == "0"
     assert "word" not in "".join(cluster.report.lines)
+    sent = re.search(
+        r"Proxy-Authorization: Basic (\S+)", cluster.shell("control-1", WHAT_APT_SENDS_THE_PROXY)
+    )
+    assert base64.b64decode(sent[1]) == b'corp\\me:pass"word$1@/%41'
 
-    cluster.change_spec(proxy=None)
+    cluster.change_spec(proxy=None, logins=())
     cluster.run(Action.SET_UP, "control-1")
     assert not [line for line in proxies() if "127.0.0.1:9" in line]
     assert untouched() == before

@@ -72,6 +72,7 @@ class Bench:
         self.keys = new_cluster_keys()
         self.link = ClusterLink(self.keys, secret=None)
         self.report = Report()
+        self.secrets = {}
         (home / "lease").write_text(str(math.inf))
 
     def provision(self, site, *names):
@@ -96,7 +97,8 @@ class Bench:
         tasks = tuple(Task(action, name, inputs) for name in names)
         leash = Leash(scratch / "permit", self.home / "lease")
         config = Config(self.home, CACHE)
-        return Job(self.record, tasks, self.keys, config, scratch, leash, self.report, self.link, None, None)
+        given = self.keys, config, scratch, leash, self.report, self.link
+        return Job(self.record, tasks, *given, None, self.secrets.get)
 
     def attempt(self, job):
         """The outcomes, by node."""

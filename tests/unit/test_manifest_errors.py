@@ -181,6 +181,8 @@ def test_a_rejected_clusters_key_is_safe_as_a_path():
         manifest(providers=[provider(credentials="hunter2")]),
         manifest(providers=[provider(kind="aws", secretRef="hunter2")]),
         manifest(installationProxy={"mode": "on", "endpoint": "http://me:hunter2@a b"}),
+        manifest(installationProxy={"mode": "on", "endpoint": "http://me:hunter2@proxy.test:3128"}),
+        manifest(installationProxy={"mode": "on", "endpoint": "me:hunter2@proxy.test:3128"}),
         "kind: Secret\napiVersion: v1\nstringData: {token: hunter2}",
         "kind: Secret\napiVersion: v1\nstringData: {token:hunter2, other: x}",
         "kind: Secret\napiVersion: v1\ndata: hunter2",
@@ -190,7 +192,7 @@ def test_a_rejected_clusters_key_is_safe_as_a_path():
         "kind: Secret\napiVersion: v1\nstringData: {token: hunter2}\nsops: {mac: 'ENC[AES256_GCM,data:x]'}",
         "kind: List\nitems:\n- {kind: Secret, apiVersion: v1, stringData: {token: hunter2}}",
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_credential_in_plain_text_is_an_error_that_does_not_repeat_it(text):
     errors = fleet_of(text).errors

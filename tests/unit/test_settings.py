@@ -2,9 +2,10 @@
 
 import pytest
 
+from schemas.credentials import secrets_needed
 from schemas.fleet import combine, parse_file
 from schemas.settings import Settings, parse_settings
-from schemas.spec import Access, Mirrors
+from schemas.spec import Access, Mirrors, SecretRef
 from schemas.values import parse_duration
 from tests.support.manifests import fleet_of, manifest, spec_of
 
@@ -53,6 +54,12 @@ def test_what_is_no_duration(text):
         ("access: {ssh: [everyone]}", "not an IPv4 range"),
         ("access: {ssh: []}", "at least 1"),
         ("mirrors: {apt: 'ftp://a'}", "URL"),
+        ("mirrors: {apt: 'https://me:hunter2@a.test'}", "`logins`"),
+        ("mirrors: {images: 'me:hunter2@a.test'}", "readable in Git"),
+        ("logins: [{host: 'http://a.test', secretRef: {name: a}}]", "no scheme or port"),
+        ("logins: [{host: a.test, secretRef: hunter2}]", "mapping"),
+        ("logins: [{host: a.test, secretRef: {name: a}, password: hunter2}]", "no such field"),
+        ("logins: [{host: a.test, secretRef: {name: a}}, {host: A.test, secretRef: {name: b}}]", "twice"),
         ("repair: never", "replace, alert"),
         ("repair: alert\n---\ndestroy: [a]", "one document"),
         ("repair: alert\nrepair: replace", "repeated"),
@@ -65,6 +72,22 @@ def test_errors(text, words):
     (problem,) = settings.errors
     assert words in str(problem) and problem.file == "keelwright.yaml" and problem.line
     assert settings == Settings(errors=(problem,))
+    assert "hunter2" not in repr(problem)
+
+
+def test_a_cluster_needs_the_logins_of_its_own_proxy_and_mirrors_alone():
+    settings = (
+        "mirrors: {apt: 'https://apt.test/debian'}\n"
+        "logins:\n"
+        "  - {host: proxy.test, secretRef: {name: proxy}}\n"
+        "  - {host: apt.test, secretRef: {name: apt, namespace: shared}}\n"
+        "  - {host: test, secretRef: {name: unused}}\n"
+    )
+    proxy = {"mode": "on", "endpoint": "Proxy.test:3128"}
+    apt = ("login", SecretRef("shared", "apt"))
+    assert secrets_needed(spec_of(manifest(), settings)) == [apt]
+    proxied = spec_of(manifest(namespace="shop", installationProxy=proxy), settings)
+    assert secrets_needed(proxied) == [apt, ("login", SecretRef("shop", "proxy"))]
 
 
 def test_broken_settings_keep_their_path_only_if_it_is_sound():
