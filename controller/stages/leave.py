@@ -20,14 +20,13 @@ from controller.stages.drain import override
 from controller.stages.job import Job
 from controller.stages.node_variables import KUBEADM_UNIT
 from controller.stages.parallel import on_each_node
-from controller.stages.resign import resign
+from controller.stages.resign import STOP_TIMEOUT, resign
 from schemas.presets import LONGHORN_PATH
 from schemas.record import Node
 from schemas.spec import DATA_DISK_PATH
 
 NODES_AT_ONCE = 32
 DISK_TIMEOUT = 60
-STOP_TIMEOUT = 150
 STOP_PODS = PLAYBOOKS / "roles/cleanup/files/stop_pods.sh"
 EMPTY = "the disk is empty"
 

@@ -12,7 +12,10 @@ from controller.clients.etcd import EtcdMember
 from controller.errors import TemporaryError
 from controller.planning import quorum
 from controller.stages.contact import MEMBER_FILE, claim_of
+from controller.stages.drain import override
 from controller.stages.job import Job
+from controller.stages.node_variables import KUBEADM_UNIT
+from controller.stages.patience import wait_for
 from schemas.record import Node, Phase
 from schemas.spec import API_PORT
 
@@ -26,9 +29,14 @@ for _ in $(seq 100); do
 done
 """
 SETTLE_TRIES, SETTLE_PAUSE = 10, 1
+STOP_TIMEOUT = 150
 
 
 def resign(job: Job, node: Node, reachable: bool) -> None:
+    if reachable:
+        if node.name in job.record.spec.policy.force_remove:
+            job.cluster.run(node, f"systemctl stop {KUBEADM_UNIT} || true", STOP_TIMEOUT)
+        wait_for(job, node.name, lambda: _work_in_flight(job, node), SETTLE_PAUSE)
     if not _removable(job, node):
         return
     if reachable:
@@ -48,6 +56,12 @@ def resign(job: Job, node: Node, reachable: bool) -> None:
             job.report.progress(node.name, f"leaving etcd: {error}")
             job.leash.sleep(SETTLE_PAUSE)
     raise refusal
+
+
+def _work_in_flight(job: Job, node: Node) -> list[str]:
+    """A join that outlived its controller could add the member again, and a stray learner blocks joins."""
+    running = job.cluster.run(node, f"systemctl is-active {KUBEADM_UNIT} || true").split()[-1] == "active"
+    return [f"waiting for its unit {KUBEADM_UNIT} to end (to stop it, {override(node)})"] if running else []
 
 
 def _removable(job: Job, node: Node) -> tuple[EtcdMember, EtcdMember] | None:

@@ -12,12 +12,14 @@ import pytest
 from lightkube.resources.core_v1 import Node
 
 from controller.clients.cluster import ClusterLink
+from controller.clients.threads import in_background
 from controller.clients.tools import tool
-from controller.errors import TemporaryError
+from controller.errors import Cancelled, TemporaryError
 from controller.planning.tasks import Action, Done
 from controller.reports.kubeconfig import kubeconfig
 from controller.stages import leave
 from schemas.record import Phase
+from tests.support.lab import eventually
 from tests.support.paths import CACHE
 from tests.support.stages import WORKER, pods_on, run
 
@@ -88,6 +90,20 @@ def test_a_learner_that_never_started_is_removed(bench):
     assert members(bench)["late"] is False
     assert run(leave, bench.job(Action.LEAVE, "late")) == Done()
     assert "late" not in members(bench)
+
+
+def test_a_member_stays_until_kubeadm_has_ended_on_its_node(bench):
+    name = bench.link.members(bench.record)[0].node
+    bench.shell(name, "systemd-run --unit keelwright-kubeadm sleep infinity")
+    job = bench.job(Action.LEAVE, name)
+    leaving = in_background(leave.run, job)
+    try:
+        eventually(lambda: leaving.done() or any("waiting for its unit" in line for line in job.report.lines))
+    finally:
+        job.leash.cancel()
+        bench.shell(name, "systemctl stop keelwright-kubeadm")
+    assert isinstance(leaving.exception(), Cancelled)
+    assert members(bench)[name]
 
 
 def test_the_leader_of_two_leaves_while_the_api_answers_and_the_last_one_never(bench):
