@@ -16,6 +16,7 @@ BENCHMARKS = {
     "upgrade": clusters.upgrade,
     "recovery": clusters.recovery,
     "autoscaler": reactions.autoscaler,
+    "webhook": reactions.webhook,
     "pull-request": reactions.pull_request,
     "commands": commands.commands,
     "operations": operations.operations,

@@ -1,4 +1,6 @@
-"""How soon the controller reacts to a waiting pod and to a pull request."""
+"""How soon the controller reacts to a waiting pod, a push and a pull request."""
+
+import contextlib
 
 from controller.planning.planner import plan
 from tests.benchmarks.clusters import converge, product, sized
@@ -35,15 +37,33 @@ def autoscaler(folder, figures):
         plan(wish(record.spec), record, observed, NOW)
 
 
-def pull_request(folder, figures):
+@contextlib.contextmanager
+def hooked_to_gitea(folder, event):
+    """With a poll an hour, so that only the webhook can wake the controller."""
     with running_gitea() as gitea, open_lab(folder, quiet=True) as lab:
         project = Project(gitea, folder, "fleet", {"README.md": "Clusters\n"})
         listen, secret = f"127.0.0.1:{free_port()}", "benchmark"
         hook = {"url": f"http://{listen}/webhook", "content_type": "json", "secret": secret}
-        project.call("POST", "/hooks", type="gitea", active=True, events=["pull_request"], config=hook)
+        project.call("POST", "/hooks", type="gitea", active=True, events=[event], config=hook)
         lab.settings |= project.settings | {"state_repo": lab.repository.url, "poll_interval": "1h"}
         controller = lab.start(listen=listen, webhook_secret=secret)
         eventually(lambda: "polled" in controller.log)
+        yield project, lab
+
+
+def webhook(folder, figures):
+    with hooked_to_gitea(folder, "push") as (project, lab):
+        for name in ("one", "two", "three"):
+            project.commit({f"clusters/{name}.yaml": sized(1, 0, name=name)})
+            settle()
+            project.push("HEAD:refs/heads/main")
+            with figures.timing("push to Gitea → first step"):
+                eventually(lambda name=name: f"{name}: start " in lab.controllers[0].log, pause=0.01)
+            lab.wait(name)
+
+
+def pull_request(folder, figures):
+    with hooked_to_gitea(folder, "pull_request") as (project, _):
         for count in range(1, 4):
             settle()
             number, _ = project.propose(f"change-{count}", {"clusters/demo.yaml": sized(1, count)})
