@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from controller.clients.cluster import ClusterLink
 
 SCHEDULED = "scheduled"
+ON_DEMAND = "on-demand"
 BEFORE_RESTORE = "before-restore"
 
 

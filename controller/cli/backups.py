@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,11 +18,18 @@ from controller.errors import PermanentError, TemporaryError
 from controller.redaction import redact
 
 if TYPE_CHECKING:
-    from controller.backups.archive import Backup
+    from controller.backups.archive import Archive, Backup
     from controller.backups.request import RestoreRequest
+    from controller.keys import ClusterKeys
+    from schemas.record import Record
 
 
-def backups(config: Config, cluster: Cluster, output: OutputFlag = Output.TEXT) -> None:
+def backups(
+    config: Config,
+    cluster: Cluster,
+    now: Annotated[bool, typer.Option("--now", help="Take one first.")] = False,
+    output: OutputFlag = Output.TEXT,
+) -> None:
     """List a cluster's backups of etcd, oldest first."""
     from controller.backups.archive import Archive
     from controller.backups.report import as_json, table
@@ -29,6 +37,8 @@ def backups(config: Config, cluster: Cluster, output: OutputFlag = Output.TEXT) 
 
     folder, record = open_fleet(config).built(cluster)
     archive = Archive(config, lambda: load_identity(config, state_exists=True))
+    if now:
+        typer.echo(f"Took backup {_take_now(config, archive, folder.keys, record).id}.", err=True)
     found = archive.backups(record.id)
     if output is Output.JSON:
         result = {"name": folder.key, "id": record.id, "store": str(archive.store)}
@@ -74,6 +84,15 @@ def restore(
     unfinished = "The request stands: `keelwright run`, `sync` or `restore` carries on with it."
     typer.echo("\n".join([*lines, f"Restored from {backup.id}." if restored else unfinished]))
     leave(0 if restored and status and status.ready.status == "True" else 1)
+
+
+def _take_now(config: Config, archive: "Archive", keys: "ClusterKeys", record: "Record") -> "Backup":
+    from controller.backups.taking import ON_DEMAND, take
+    from controller.clients.cluster import ClusterLink
+    from controller.declared import Declared
+
+    with closing(ClusterLink(keys, Declared(config, stale_will_do=True).secret)) as link:
+        return take(archive, record, link, ON_DEMAND, time.time())
 
 
 def _ask(request: "RestoreRequest", backup: "Backup", yes: bool, even_if_healthy: bool) -> None:

@@ -71,6 +71,12 @@ def test_backups_are_listed_encrypted_and_not_in_git(lab, backup):
     eventually(lambda: len(told(lab)) > 1)  # that it is over
 
 
+def test_a_backup_is_taken_on_demand(lab, backup):
+    done = lab.run("backups", "demo", "--now", "-o", "json")
+    (taken,) = [each for each in json.loads(done.stdout)["backups"] if each["reason"] == "on-demand"]
+    assert taken["id"] in done.stderr
+
+
 def test_a_healthy_control_plane_is_not_restored_by_accident(lab, backup):
     assert "--even-if-healthy" in lab.run("restore", "demo", "--yes", code=1).stderr
     keyboard, terminal = pty.openpty()
