@@ -70,6 +70,11 @@ class Node:
         return self.phase in (Phase.DRAINING, Phase.LEFT)
 
     @property
+    def offers_volumes(self) -> bool:
+        """Not on a machine's own disk, which nothing would keep."""
+        return self.role == "compute" and (self.machine is None or self.machine.disk_gb > 0)
+
+    @property
     def pool_key(self) -> str:
         return pool_key(self.pool, self.role, self.balancer)
 

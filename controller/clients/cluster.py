@@ -181,9 +181,10 @@ class ClusterLink:
         return None if running == version else f"its kubelet is {running}, not {version}"
 
     def _seen_nodes(self, record: Record) -> tuple[list[core_v1.Node], dict[str, SeenNode]]:
+        stocked = {n.name for n in record.nodes if n.offers_volumes and n.marks and not n.leaving}
         with self.api(record) as api:
             nodes = list(api.list(core_v1.Node))
-            claims, due = self._volumes.look(api, nodes)
+            claims, due = self._volumes.look(api, nodes, stocked)
         return nodes, {
             name: SeenNode(
                 kubernetes.is_ready(node), kubernetes.kubelet_version(node), claims.get(name, ()), name in due

@@ -34,14 +34,16 @@ class VolumeWatch:
         self._lock = threading.Lock()
         self._claims: tuple[dict[str, str], dict[str, tuple[str, ...]]] = ({}, {})  # as held, and as lasting
 
-    def look(self, api: Client, nodes: list[Node]) -> tuple[dict[str, tuple[str, ...]], set[str]]:
-        """`local_claims`, and the nodes whose own volumes are due to be wiped or topped up."""
+    def look(
+        self, api: Client, nodes: list[Node], stocked: set[str]
+    ) -> tuple[dict[str, tuple[str, ...]], set[str]]:
+        """`local_claims`, and which of the `stocked` nodes have volumes due to be wiped or topped up."""
         with self._lock:
             volumes = list((self._copy or {}).values())
-        due = _due(volumes)
+        due = _due(volumes, stocked)
         if due or not volumes:  # a copy that lags must not ask for the same step again
             volumes = self._list(api)
-            due = _due(volumes)
+            due = _due(volumes, stocked)
         held, (before, claims) = _held(volumes, nodes), self._claims
         if held != before:
             claims = _lasting(api, held)
@@ -122,11 +124,12 @@ def is_disposable(volume: PersistentVolume) -> bool:
     return volume.spec is not None and volume.spec.persistentVolumeReclaimPolicy == "Delete"
 
 
-def _due(volumes: Iterable[PersistentVolume]) -> set[str]:
-    free: dict[str, int] = defaultdict(int)
+def _due(volumes: Iterable[PersistentVolume], stocked: set[str]) -> set[str]:
+    free = dict.fromkeys(stocked, 0)
     due, long_ago = set(), datetime.now(UTC) - WIPE_AFTER
     for volume in volumes:
-        if node := volume.metadata and (volume.metadata.labels or {}).get(OUR_NODE):
+        node = volume.metadata and (volume.metadata.labels or {}).get(OUR_NODE)
+        if node and node in stocked:
             free[node] += is_free(volume)
             since = (volume.status and volume.status.lastPhaseTransitionTime) or long_ago
             if phase(volume) == "Released" and is_disposable(volume) and since <= long_ago:

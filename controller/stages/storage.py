@@ -54,7 +54,7 @@ def settle_class(api: Client, record: Record) -> None:
 
 def restock(job: Job, api: Client, node: Node) -> None:
     """Wipes the volumes whose claims are gone, and tops up the free ones."""
-    if not _has_storage(node):
+    if not node.offers_volumes:
         return
     volumes = _volumes(api, node)
     spent = [each for each in volumes if phase(each) == "Released" and is_disposable(each)]
@@ -81,7 +81,7 @@ def restock(job: Job, api: Client, node: Node) -> None:
 
 def clear_out(job: Job, api: Client, node: Node, reachable: bool) -> None:
     """For a node that leaves. A volume with a lasting claim stays, as the pointer to its data."""
-    if not _has_storage(node):
+    if not node.offers_volumes:
         return
     volumes, ephemeral = _volumes(api, node), ephemeral_claims(api)
     spent = [
@@ -111,11 +111,6 @@ def _is_orphan(api: Client, volume: PersistentVolume) -> bool:
         found = api.get(PersistentVolumeClaim, claim.name, namespace=claim.namespace)
         return bool(found.metadata and found.metadata.uid != claim.uid)
     return True
-
-
-def _has_storage(node: Node) -> bool:
-    """Not on a machine's own disk, which nothing would keep."""
-    return node.role == "compute" and (node.machine is None or node.machine.disk_gb > 0)
 
 
 def _volumes(api: Client, node: Node) -> list[PersistentVolume]:

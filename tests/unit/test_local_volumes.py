@@ -79,7 +79,7 @@ class Server:
 
     def look(self):
         with kubernetes.client(kubernetes.AnyServer(lambda: {"one": self})) as api:
-            return self.watch.look(api, NODES)
+            return self.watch.look(api, NODES, {"a"})
 
     def send(self, request, timeout):
         self.lists += 1
@@ -127,4 +127,9 @@ def test_a_copy_that_lags_asks_for_no_second_restock(server):
 
 def test_a_volume_that_is_being_deleted_is_no_stock(server):
     server.volumes = [ours(f"a-{n}", deletionTimestamp="2027-01-02T00:00:00Z") for n in range(FEWEST_FREE)]
+    assert server.look() == ({}, {"a"})
+
+
+def test_a_node_whose_volumes_were_all_deleted_is_restocked(server):
+    server.volumes = []
     assert server.look() == ({}, {"a"})
