@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 from controller.errors import TemporaryError
+from controller.planning.addons import ENFORCER
 from controller.planning.situation import Wish
 from controller.planning.tasks import Action, Failed
 from controller.reconcile import Reconciler
@@ -116,6 +117,11 @@ class Simulation:
         for _ in range(steps):
             self.step()
 
+    def wait(self, seconds):
+        end = self.time + seconds
+        while self.time < end:
+            self.step()
+
     def settle(self, limit=1500):
         """Until Ready for the newest wish, or gone."""
         for _ in range(limit):
@@ -153,6 +159,16 @@ class Simulation:
         keeping_disks = {disk.machine.provider for disk in self.record.disks}
         assert world.networks <= {provider.name for provider in spec.providers} | keeping_disks
         assert self.record.owner is None and not self.record.clocks
+        self._assert_addons_match(spec)
+
+    def _assert_addons_match(self, spec):
+        """Helm has the manifest's add-ons, whole and as written, and an enforcer: nothing else."""
+        releases = dict(self.world.releases)
+        if not any(addon.preset == "cilium" for addon in spec.addons):
+            assert releases.pop(("kube-system", ENFORCER), None), "nothing enforces NetworkPolicy"
+        found = {release: addon and replace(addon, needs=()) for release, addon in releases.items()}
+        wanted = {(addon.namespace, addon.name): replace(addon, needs=()) for addon in spec.addons}
+        assert found == wanted, f"Helm has {found}, and the manifest wants {wanted}"
 
     def began(self, attempt):
         if attempt.tasks[0].control_plane:

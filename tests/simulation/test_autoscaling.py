@@ -67,11 +67,6 @@ class Loaded(Simulation):
         self.push(with_control(*pools))
         self.settle()
 
-    def wait(self, seconds):
-        end = self.time + seconds
-        while self.time < end:
-            self.step()
-
     def until(self, reached, seconds=7200):
         end = self.time + seconds
         while not reached():

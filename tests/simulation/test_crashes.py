@@ -6,7 +6,7 @@ import pytest
 
 from controller.planning.tasks import Action
 from tests.simulation.harness import Simulation
-from tests.support.specs import balanced, cluster, pool, small, static_pool
+from tests.support.specs import addon, balanced, cluster, pool, small, static_pool
 
 CHANGES = {
     "build": (None, small()),
@@ -35,6 +35,10 @@ CHANGES = {
         cluster(pool("control", "control", 1), pool("workers", "compute", 1, provider="two")),
     ),
     "replace a load balancer while its targets shrink": (balanced("small", workers=2), balanced("large")),
+    "install, upgrade, move and remove add-ons": (
+        small(addons=(addon("app", "base"), addon("base"), addon("moved"), addon("old"))),
+        small(addons=(addon("app", version="2.0.0"), addon("moved", namespace="shop"), addon("new", "app"))),
+    ),
     "destroy": (small(), None),
 }
 

@@ -11,9 +11,16 @@ from controller.planning.tasks import Action
 from schemas.spec import Marks
 from tests.simulation.harness import Simulation
 from tests.simulation.world import BROKEN_TYPE
-from tests.support.specs import cluster, pool, static_pool
+from tests.support.specs import addon, cluster, pool, static_pool
 
 VERSIONS = ("1.33.4", "1.33.5", "1.34.3")
+ADDONS = (
+    (),
+    (addon("app"),),
+    (addon("app", namespace="shop"),),
+    (addon("app", "base"), addon("base")),
+    (addon("app", version="2.0.0"), addon("cilium", preset="cilium")),
+)
 
 
 class Editor:
@@ -34,6 +41,7 @@ class Editor:
         "provider": ("one", "two"),
         "label": ("a", "b"),
         "hosts": ((), (), ("192.0.2.1",), ("192.0.2.1", "192.0.2.2")),
+        "addons": ADDONS,
     }
 
     def edit(self):
@@ -52,7 +60,7 @@ class Editor:
             pool(v["worker_name"], "compute", v["workers"], v["worker_type"], v["provider"], marks=marks),
             *([static_pool("own", "compute", *v["hosts"])] if v["hosts"] else []),
         ]
-        return cluster(*pools, version=VERSIONS[self.version])
+        return cluster(*pools, version=VERSIONS[self.version], addons=v["addons"])
 
 
 def seeds(count, groups=5):

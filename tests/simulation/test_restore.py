@@ -9,7 +9,7 @@ from controller.planning.tasks import Action, Failed
 from schemas.record import Phase
 from tests.simulation.harness import Simulation
 from tests.simulation.world import EFFECT, NodeObject, World
-from tests.support.specs import cluster, pool, small, static_pool, with_policy
+from tests.support.specs import addon, cluster, pool, small, static_pool, with_policy
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +20,7 @@ class RestoringWorld(World):
     def __init__(self):
         super().__init__()
         self.backups = {}
-        self.restored_from = self.provider_down = None
+        self.restored_from = None
 
     def stage(self, tasks, record):
         assert not (record.restoring and tasks[0].action in NEED_THE_API), "there is no API yet"
@@ -34,7 +34,8 @@ class RestoringWorld(World):
         assert set(rivals) <= {node.name}, "two control planes run side by side"
         if not rivals:
             self.etcd, self.version = {node.name: True}, node.version
-            self.nodes, self.restored_from = copy.deepcopy(self.backups[record.restoring]), record.restoring
+            self.nodes, self.releases = copy.deepcopy(self.backups[record.restoring])
+            self.restored_from = record.restoring
             self.hosts[node.name].kubelet = True
         if failure := (yield from self._register(node)):
             return failure
@@ -44,9 +45,6 @@ class RestoringWorld(World):
         for name in filter(self.running, staying):
             self.nodes.setdefault(name, NodeObject("")).version = self.hosts[name].version
         yield EFFECT
-
-    def _delete(self, record, task):
-        return Failed("no answer") if task.provider == self.provider_down else super()._delete(record, task)
 
     def _upgrade(self, record, node, task):
         yield from super()._upgrade(record, node, task)
@@ -75,7 +73,7 @@ class Restores(Simulation):
         return twin
 
     def back_up(self, name):
-        self.world.backups[name] = copy.deepcopy(self.world.nodes)
+        self.world.backups[name] = copy.deepcopy((self.world.nodes, self.world.releases))
 
     def names(self, role):
         return [node.name for node in self.record.nodes if node.role == role]
@@ -143,8 +141,14 @@ def test_the_workers_are_those_of_today(before, after):
 
 @pytest.mark.parametrize(
     "change",
-    [small(version="1.34.3"), small(worker_type="large"), small(control_type="large"), small(controls=3)],
-    ids=["upgrade", "new workers", "new control node", "more control nodes"],
+    [
+        small(version="1.34.3"),
+        small(worker_type="large"),
+        small(control_type="large"),
+        small(controls=3),
+        small(addons=(addon("app"),)),
+    ],
+    ids=["upgrade", "new workers", "new control node", "more control nodes", "an add-on"],
 )
 def test_a_restore_at_any_point_of_a_change_still_ends_in_that_change(change):
     for steps in range(1, 40, 2):
@@ -183,7 +187,7 @@ def test_a_control_plane_moves_off_a_provider_that_is_down():
     workers = pool("workers", "compute", 1, provider="two")
     simulation = Restores(cluster(pool("control", "control", 1), workers))
     (old,), world = simulation.names("control"), simulation.world
-    world.provider_down, world.hosts[old].up = "one", False
+    world.providers_down, world.hosts[old].up = {"one"}, False
     moved = cluster(pool("control", "control", 1, provider="two"), workers)
     simulation.push(moved)
     simulation.restore()
@@ -194,5 +198,5 @@ def test_a_control_plane_moves_off_a_provider_that_is_down():
     simulation.run(100)
     assert simulation.record.founded and all(map(world.ready, simulation.names("compute")))
     assert old in simulation.names("control"), "its machine is not forgotten"
-    world.provider_down = None
+    world.providers_down.clear()
     simulation.assert_restored()

@@ -7,6 +7,7 @@ the controller or fail the stage. The model asserts what must never happen, what
 from dataclasses import dataclass, field
 
 from controller.planning import routing, wiring
+from controller.planning.addons import wanted_addons
 from controller.planning.tasks import Action, Done, Failed, Survey
 from schemas.observed import Member, Observed, SeenNode
 from schemas.record import Endpoint, Phase
@@ -20,7 +21,7 @@ EFFECT = "effect"
 class Host:
     provider: str | None
     role: str
-    address: str
+    address: str | None = None  # in the mesh
     up: bool = True
     version: str | None = None
     peers: set = field(default_factory=set)
@@ -46,6 +47,7 @@ class World:
         self.etcd = {}  # member → whether it votes
         self.version = None
         self.dns = set()
+        self.releases = {}  # (namespace, name) → the add-on, or None while Helm is half-way
         self.providers_down = set()
         self.on_removal = lambda name: None
 
@@ -87,8 +89,7 @@ class World:
             return
         for task in tasks:
             if task.stage == "addons":
-                yield EFFECT
-                yield task, Done()
+                yield task, (yield from self._helm(record, task))
                 continue
             node = record.node(task.subject)
             if task.action not in (Action.CONTACT, Action.DRAIN, Action.MARK, Action.LEAVE) and not self._up(
@@ -160,6 +161,20 @@ class World:
         if record.destroying:
             self.disks.clear()
 
+    def _helm(self, record, task):
+        yield EFFECT
+        if not self.has_quorum():
+            return Failed("the API does not answer")
+        release = record.addons[task.subject].namespace, task.subject
+        self.releases[release] = None
+        yield EFFECT
+        if task.action == Action.INSTALL:
+            self.releases[release] = wanted_addons(record)[task.subject]
+        else:
+            del self.releases[release]
+        yield EFFECT
+        return Done()
+
     def _keeping_quorum(self, record, change):
         had_quorum = self.has_quorum()
         change()
@@ -169,7 +184,7 @@ class World:
 
     def _contact(self, record, node, task):
         yield EFFECT
-        self.hosts.setdefault(node.name, Host(None, node.role, node.mesh_address))
+        self.hosts.setdefault(node.name, Host(None, node.role))
         yield EFFECT
         return Done(Endpoint(node.host.endpoint, node.host.endpoint))
 
@@ -182,6 +197,7 @@ class World:
     def _update_peers(self, record, node, task):
         yield EFFECT
         if host := self.hosts.get(node.name):
+            host.address = node.mesh_address
             host.peers = {peer.name for peer in wiring.peers(record)}
             host.api_servers = {server.name for server in wiring.api_servers(record)}
         yield EFFECT
@@ -190,7 +206,7 @@ class World:
         yield EFFECT
         assert not record.founded, "a second cluster was founded"
         self.etcd = {node.name: True}
-        self.nodes = {}
+        self.nodes, self.releases = {}, {}
         self.version = node.version
         return (yield from self._register(node))
 

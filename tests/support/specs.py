@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from controller.planning.preview import preview, unbuilt
 from controller.planning.situation import Wish
+from schemas.addons import Addon
 from schemas.record import Origin
 from schemas.spec import Balancer, ClusterSpec, Dns, Listener, Machine, Pool, Provider, SecretRef, StaticHost
 
@@ -18,6 +19,10 @@ def pool(name, role, size, server_type="small", provider="one", zone=None, **mor
 def static_pool(name, role, *endpoints):
     hosts = tuple(StaticHost(endpoint, SecretRef("default", "key")) for endpoint in endpoints)
     return Pool(name, role, len(hosts), len(hosts), hosts=hosts)
+
+
+def addon(name, *needs, **fields):
+    return replace(Addon(name, name, name, "https://charts.test", "1.0.0", needs=needs), **fields)
 
 
 def cluster(*pools, version="1.33.4", network="192.168.2.0/24", **more):

@@ -8,15 +8,10 @@ from controller.planning.planner import plan
 from controller.planning.preview import preview, unbuilt
 from controller.planning.tasks import Action
 from controller.planning.wiring import LONGHORN_TAGS, marks_for
-from schemas.addons import Addon
 from schemas.observed import Member, Observed, SeenNode
 from schemas.record import Clock
 from schemas.spec import Provider
-from tests.support.specs import NOW, built, cluster, pool, small, static_pool, wish
-
-
-def addon(name, *needs, **fields):
-    return replace(Addon(name, name, name, "https://charts.test", "1.0.0", needs=needs), **fields)
+from tests.support.specs import NOW, addon, built, cluster, pool, small, static_pool, wish
 
 
 def having(*addons, **more):

@@ -29,12 +29,6 @@ def stop(simulation, pool_name, count=1):
     return names
 
 
-def wait(simulation, seconds):
-    end = simulation.time + seconds
-    while simulation.time < end:
-        simulation.step()
-
-
 def verdict(simulation):
     return simulation.status.ready.status, simulation.status.ready.reason
 
@@ -42,7 +36,7 @@ def verdict(simulation):
 def test_a_node_is_replaced_after_five_minutes_machine_first_and_its_disk_is_kept_until_released():
     simulation = running(small())
     (name,) = stop(simulation, "workers")
-    wait(simulation, 280)
+    simulation.wait(280)
     assert verdict(simulation) == ("Unknown", "NodeUnhealthy") and not simulation.started
     simulation.settle()
     assert [task.action for task in simulation.started if task.subject == name] == [
@@ -58,7 +52,7 @@ def test_a_node_is_replaced_after_five_minutes_machine_first_and_its_disk_is_kep
 def test_a_node_that_comes_back_is_left_alone():
     simulation = running(small())
     (name,) = stop(simulation, "workers")
-    wait(simulation, 200)
+    simulation.wait(200)
     simulation.world.hosts[name].up = True
     simulation.settle()
     assert not simulation.started
@@ -93,7 +87,7 @@ def zoned():
 def test_brakes(spec, victims, brake):
     simulation = running(spec)
     stop(simulation, *victims)
-    wait(simulation, 1000)
+    simulation.wait(1000)
     assert not simulation.started
     assert verdict(simulation) == ("Unknown", "RepairHeld") and brake in simulation.status.ready.message
 
@@ -104,7 +98,7 @@ def test_the_fourth_repair_of_a_pool_waits_for_the_hour_to_pass():
         stop(simulation, "workers")
         simulation.settle()
     stop(simulation, "workers")
-    wait(simulation, 600)
+    simulation.wait(600)
     assert "3 repairs within the hour" in simulation.status.ready.message
     simulation.settle()
 
@@ -113,7 +107,7 @@ def test_nothing_is_repaired_or_changed_while_the_api_is_unreachable():
     simulation = running(small())
     stop(simulation, "control")
     simulation.push(small(workers=1))
-    wait(simulation, 1000)
+    simulation.wait(1000)
     assert not simulation.started and verdict(simulation) == ("Unknown", "ApiUnreachable")
     assert simulation.status.condition("Available").status == "False"
 
@@ -123,7 +117,7 @@ def test_lost_quorum_stalls_and_clears_itself(suspend):
     simulation = running(small(controls=3))
     simulation.push(with_policy(small(controls=3), suspend=suspend))
     names = stop(simulation, "control", 2)
-    wait(simulation, 1000)
+    simulation.wait(1000)
     assert not simulation.started and verdict(simulation) == ("False", "QuorumLost")
     for name in names:
         simulation.world.hosts[name].up = True
@@ -134,7 +128,7 @@ def test_a_machine_that_cannot_be_made_keeps_no_departed_node_in_the_mesh():
     control = pool("control", "control", 1)
     simulation = running(cluster(control, pool("workers", "compute", 2)))
     simulation.push(cluster(control, pool("workers", "compute", 1), pool("extra", "control", 1, BROKEN_TYPE)))
-    wait(simulation, 300)
+    simulation.wait(300)
     record = simulation.record
     assert [node.mesh for node in record.nodes if node.joined] == [wiring.mesh_digest(record)] * 2
 
@@ -143,7 +137,7 @@ def test_an_unreachable_node_blocks_nothing_and_catches_up():
     simulation = running(with_policy(small(), repair="alert"))
     (name,) = stop(simulation, "workers")
     simulation.push(with_policy(small(workers=3), repair="alert"))
-    wait(simulation, 120)
+    simulation.wait(120)
     assert sum(map(simulation.world.ready, simulation.world.nodes)) == 3
     simulation.world.hosts[name].up = True
     simulation.settle()
@@ -157,10 +151,10 @@ def test_a_failing_step_is_unknown_until_three_deadlines_have_passed_also_across
     simulation.push(replace(spec, pools=small(workers=3).pools))
     seen = []
     for _ in range(4):
-        wait(simulation, 80)
+        simulation.wait(80)
         simulation.restart()
         seen.append(verdict(simulation))
-    wait(simulation, 80)
+    simulation.wait(80)
     assert [*dict.fromkeys([*seen, verdict(simulation)])] == [
         ("Unknown", "Retrying"),
         ("Unknown", "DeadlinePassed"),
@@ -172,7 +166,7 @@ def test_a_replacement_that_cannot_come_up_leaves_the_old_nodes_and_the_next_com
     simulation = running(small())
     old = set(simulation.world.nodes)
     simulation.push(small(worker_type=BROKEN_TYPE))
-    wait(simulation, 1000)
+    simulation.wait(1000)
     assert verdict(simulation) == ("False", "PermanentError")
     assert all(simulation.world.ready(name) and not simulation.world.nodes[name].cordoned for name in old)
     simulation.push(small(worker_type="large"))
@@ -187,7 +181,7 @@ def test_a_live_node_that_its_provider_cannot_find_is_not_replaced():
     simulation.record = simulation.record.with_nodes(
         replace(n, vanished=True) for n in simulation.record.nodes
     )
-    wait(simulation, 1000)
+    simulation.wait(1000)
     assert not simulation.started and verdict(simulation) == ("Unknown", "MachineNotFound")
 
 
@@ -195,7 +189,7 @@ def test_a_kubelet_that_was_changed_by_hand_is_told_of():
     simulation = running(small())
     name, node = next(iter(simulation.world.nodes.items()))
     node.version = "1.33.9"
-    wait(simulation, 400)
+    simulation.wait(400)
     planned = simulation.reconciler.last.plan
     (alert,) = cluster_alerts(simulation.wish, planned, {}, "", None, simulation.time)
     assert f"{name} reports kubelet 1.33.9, not 1.33.4" in dict(alert.facts)["Why"]
@@ -207,7 +201,7 @@ def test_a_kubelet_that_was_changed_by_hand_is_told_of():
 def test_an_orphan_keeps_running_and_names_the_line_that_destroys_it():
     simulation = running(small())
     simulation.wish = replace(simulation.wish, spec=None)
-    wait(simulation, 100)
+    simulation.wait(100)
     assert f"destroy: [{simulation.record.id}]" in simulation.status.condition("Orphaned").message
     simulation.push(small())
     simulation.settle()
@@ -217,7 +211,7 @@ def test_an_orphan_keeps_running_and_names_the_line_that_destroys_it():
 def test_a_converged_cluster_writes_nothing():
     simulation = running(small())
     writes = simulation.points
-    wait(simulation, 3000)
+    simulation.wait(3000)
     assert simulation.points == writes
 
 
@@ -245,7 +239,7 @@ def test_a_pool_moves_whole_from_a_provider_that_is_down_and_its_old_machines_st
     old = stop(simulation, "workers", 4)
     simulation.world.providers_down.add("lost")
     simulation.push(placed("one"))
-    wait(simulation, 900)
+    simulation.wait(900)
     assert sum(map(simulation.world.ready, simulation.world.nodes)) == 5
     assert set(old) <= {node.name for node in simulation.record.nodes}
     simulation.world.providers_down.clear()
