@@ -57,7 +57,8 @@ def test_links_among_the_manifests_are_not_followed(repo):
 
 
 def test_the_settings_and_the_folder_may_be_links_within_the_repository(repo):
-    repo.push({"real.yaml": "path: linked\nrepair: alert", "clusters/demo.yaml": manifest(version="1.37.0")})
+    # A version with no end of life: Git and the disk would put the warning on the two names of its file.
+    repo.push({"real.yaml": "path: linked\nrepair: alert", "clusters/demo.yaml": manifest(version="1.99.0")})
     fleet = agreed(repo, **{"keelwright.yaml": "real.yaml", "linked": "clusters"})
     assert fleet.clusters["default/demo"].policy.repair == "alert"
 
