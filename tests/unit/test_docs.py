@@ -5,13 +5,13 @@ import re
 import pytest
 import yaml
 
-from schemas.settings import SettingsFile, parse_settings
-from schemas.spec import DEFAULT_DEADLINES
-from tests.support.manifests import fleet_of, manifest, pool, provider
+from schemas.credentials import check_credentials
+from schemas.settings import parse_settings
+from schemas.spec import DEFAULT_DEADLINES, SecretRef
+from tests.support.manifests import fleet_of, manifest, pool, provider, role
 from tests.support.paths import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-SETTINGS = {field.alias or name for name, field in SettingsFile.model_fields.items()}
 EXAMPLES = [
     pytest.param(text, id=f"{page.relative_to(ROOT)}-{number}")
     for page in PAGES
@@ -43,7 +43,27 @@ def test_example(text):
         pools.append(pools[-1] | {"name": "edge"})
         whole["spec"] |= first
         assert not fleet_of(yaml.dump(whole)).errors
-    elif SETTINGS & set(first):
+    elif set(first) == {"providers", "nodePools"}:
+        pools = first["nodePools"]["dynamic"]
+        pools.append(pools[0] | {"name": "control"})
+        assert not fleet_of(manifest(providers=first["providers"], pools=pools)).errors
+    elif set(first) == {"providers", "loadBalancers"}:
+        (edge,) = first["loadBalancers"]["clusters"]
+        whole = manifest(
+            edge["targetedK8s"],
+            providers=[*first["providers"], provider(kind="hetzner")],
+            pools=[pool("control"), *map(pool, edge["pools"])],
+            roles=[role(name, 443, 443, "control") for name in edge["roles"]],
+            balancers=[edge],
+        )
+        assert not fleet_of(whole).errors
+    elif first.get("kind") == "Secret":
+        kind = first["metadata"]["name"].removesuffix("-credentials")
+        assert check_credentials(kind, SecretRef(**first["metadata"]), first["stringData"])
+    elif set(first) == {"repos"}:
+        offered = {hook["id"] for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())}
+        assert {hook["id"] for repo in first["repos"] for hook in repo["hooks"]} == offered
+    else:
         assert not parse_settings(text.encode()).errors
 
 

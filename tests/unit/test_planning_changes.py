@@ -191,7 +191,7 @@ def test_a_reverted_shrink_takes_the_draining_node_back():
     assert outline(preview(wish(small()), draining, NOW)) == [("label", "workers", 1)]
 
 
-def test_certificates_are_renewed_after_nine_months_one_node_at_a_time():
+def test_certificates_are_renewed_after_nine_months():
     record = built(small())
     assert preview(wish(small()), record, NOW + 269 * 86400).steps == ()
     assert [step.action for step in preview(wish(small()), record, NOW + 271 * 86400).steps] == [Action.RENEW]

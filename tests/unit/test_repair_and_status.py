@@ -208,6 +208,15 @@ def test_an_orphan_keeps_running_and_names_the_line_that_destroys_it():
     assert not simulation.started and simulation.status.condition("Orphaned") is None
 
 
+def test_certificates_are_renewed_one_node_at_a_time():
+    simulation = running(small(controls=3))
+    simulation.time += 271 * 86400
+    simulation.step()
+    assert [task.action for task in simulation.started] == [Action.RENEW]
+    simulation.settle()
+    assert sorted(task.subject for task in simulation.started) == sorted(simulation.world.etcd)
+
+
 def test_a_converged_cluster_writes_nothing():
     simulation = running(small())
     writes = simulation.points
