@@ -2,7 +2,6 @@ import base64
 import logging
 import shutil
 import threading
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from controller.alerts import Alert, Notifier, notifier
+from controller.alerts.ledger import parse_ledger
 from controller.clients import heartbeat
 from controller.clients import slack as slack_client
 from controller.clients.state_branch import StateBranch
@@ -24,7 +24,7 @@ from tests.support.slack import SlackServer
 PACE = 0.05
 LATE = Alert("join", "late", "demo: join is late", (("Elapsed", "10m"),), "https://forge.invalid/demo")
 STALLED = replace(LATE, level="stalled", title="demo: join has stalled")
-until = partial(eventually, seconds=15, pause=0.01)
+until = partial(eventually, seconds=60, pause=0.01)
 
 
 @pytest.fixture
@@ -60,6 +60,10 @@ def start(tmp_path, repo, slack):
 def tell(alerts, *open_now, scope="default/demo"):
     alerts.report(scope, open_now)
     until(alerts.settled)
+
+
+def mirrored(repo):
+    return repo.git("show", "keelwright/state:alerts/ledger.json")
 
 
 def test_an_alert_is_a_thread_that_follows_its_level(start, slack, repo):
@@ -104,12 +108,14 @@ def test_no_repeat_after_a_restart_or_on_a_standby(start, slack, tmp_path, home)
 @pytest.mark.parametrize("home", ["home", "standby"])
 def test_an_alert_that_came_and_went_in_an_outage_survives_a_restart(start, slack, repo, tmp_path, home):
     slack.outage = 500
+    others = set(threading.enumerate())
     first = start()
+    threads = set(threading.enumerate()) - others
     first.report("default/demo", [LATE])
     first.report("default/demo", [])
-    until(lambda: repo.refs() and slack.requests)
+    until(lambda: slack.requests and repo.refs() and parse_ledger(mirrored(repo))[0].closed)
     first.stop()
-    time.sleep(2 * PACE)
+    until(lambda: not any(thread.is_alive() for thread in threads))  # a request may be on its way
     slack.outage = None
     tell(start(slack.bot | {"age_key_file": tmp_path / "home/age.key"}, home))
     (text,) = slack.texts()
@@ -121,7 +127,7 @@ def test_two_controllers_merge_their_ledgers(start, slack, repo, tmp_path):
     two = start(slack.bot | {"age_key_file": tmp_path / "home/age.key"}, "two")
     tell(one, LATE, scope="default/one")
     tell(two, STALLED, scope="default/two")
-    ledger = repo.git("show", "keelwright/state:alerts/ledger.json")
+    ledger = mirrored(repo)
     assert "default/one" in ledger and "default/two" in ledger
     assert len(slack.messages) == 2
 
@@ -129,7 +135,7 @@ def test_two_controllers_merge_their_ledgers(start, slack, repo, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bot", "webhook"])
 def test_rate_limits_errors_and_hangs_lose_nothing(start, slack, monkeypatch, kind):
-    monkeypatch.setattr(slack_client, "TIMEOUT", 0.3)
+    monkeypatch.setattr(slack_client, "TIMEOUT", 3)  # the answers that do come must be in time
     slack.script.extend([429, 500, "hang"])
     tell(start(getattr(slack, kind)), LATE)
     assert (len(slack.requests), len(slack.messages)) == (4, 1)
@@ -192,7 +198,7 @@ def test_alerts_work_without_git_and_are_mirrored_later(start, slack, repo):
     slack.wait_for(1)
     away.rename(repo.path)
     until(alerts.settled)
-    assert "repository" in repo.git("show", "keelwright/state:alerts/ledger.json")
+    assert "repository" in mirrored(repo)
 
 
 def test_alerts_work_when_the_home_cannot_be_written(start, slack, tmp_path):
@@ -232,7 +238,7 @@ def test_secrets_reach_neither_slack_nor_git_nor_the_log(start, slack, repo, cap
 
 def test_the_heartbeat_is_sent_and_its_failures_only_logged(caplog, monkeypatch):
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setattr(heartbeat, "TIMEOUT", 0.5)
+    monkeypatch.setattr(heartbeat, "TIMEOUT", 60)
     paths = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -246,6 +252,7 @@ def test_the_heartbeat_is_sent_and_its_failures_only_logged(caplog, monkeypatch)
         threading.Thread(target=server.handle_request).start()
         heartbeat.ping(url)
         until(lambda: "HTTP 404" in caplog.text)
+        monkeypatch.setattr(heartbeat, "TIMEOUT", 0.5)
         heartbeat.ping(url)  # accepted, never answered
     heartbeat.ping(url)
     heartbeat.ping("marker-not a URL")

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from controller.clients.ansible import LAST_TASK, Host, run_playbook
+from controller.clients.ansible import LAST_TASK, PLAYBOOKS, Host, run_playbook
 from controller.clients.leash import Leash
 from controller.clients.ssh import Login
 from controller.errors import Cancelled
@@ -49,11 +49,11 @@ class Runs:
 
     def __call__(self, command, hosts=None, **variables):
         tasks = [{"name": "Try", "raw": command}, {"name": LAST_TASK, "debug": None}]
+        return self.play(tasks, hosts, **variables)
+
+    def play(self, tasks, hosts, **variables):
         playbook = self.folder / "playbook.yml"
         playbook.write_text(yaml.dump([{"hosts": "all", "tasks": tasks}]))
-        return self.playbook(playbook, hosts, **variables)
-
-    def playbook(self, playbook, hosts, **variables):
         scratch = self.folder / "a scratch folder, 100% awkward"
         scratch.mkdir(exist_ok=True)
         self.watcher.ends = {}
@@ -124,9 +124,15 @@ def test_a_booting_host_is_waited_for_and_any_other_is_not(tmp_path):
     sshd = Sshd(tmp_path, KEYS.host_key("one").private, KEYS.login_key().public)
     run = Runs(tmp_path, sshd.port)
     hosts = [Host("booting", run.login, {"ssh_patience": 60}), Host("dead", run.login, {})]
+    # The hosts are this machine, so a step that would do nothing even if it ran.
+    tasks = [
+        {"name": "Try", "converge": {"name": "try", "if_member": True, "script": "true"}},
+        {"import_tasks": str(PLAYBOOKS / "tasks/finished.yml")},
+    ]
+    for name in ("action_plugins", "library", "prelude.sh"):
+        (tmp_path / name).symlink_to(PLAYBOOKS / name)
     with ExitStack() as running:
         run.watcher.on_end = lambda host: host == "dead" and running.enter_context(sshd)
-        # This machine is no member of that cluster, so the playbook leaves it alone.
-        ends = run.playbook("reset.yml", hosts, cluster_id="none-00000", kubeadm_unit="none")
+        ends = run.play(tasks, hosts, cluster_id="none-00000")
     assert ends["booting"] is None
     assert ends["dead"].message.endswith("Connection refused")

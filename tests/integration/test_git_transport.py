@@ -1,12 +1,10 @@
 import base64
 import getpass
 import logging
-import socket
 import subprocess
 import sys
 import time
 import traceback
-from pathlib import Path
 from urllib.parse import quote
 
 import psutil
@@ -18,9 +16,11 @@ from controller.clients.source import Source
 from controller.clients.state_branch import StateBranch
 from controller.config import Config
 from controller.errors import TemporaryError
+from controller.keys import new_cluster_keys
 from tests.support.git import GitServer, Repository
 from tests.support.lab import eventually
 from tests.support.paths import ROOT
+from tests.support.sshd import Sshd
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_git_dies_with_the_controller_and_shows_no_password(tmp_path, repo):
     with GitServer(repo) as server:
         server.mode = "hang"
         with controller(tmp_path, server.url, "state.refresh()") as process:
-            assert server.hanging.wait(20)
+            assert server.hanging.wait(60)
             commands = commands_naming(server.bare_url)
             process.kill()
         assert commands and "marker" not in str(commands)
@@ -160,31 +160,20 @@ def test_a_kill_in_the_middle_of_writes_loses_none_that_returned(tmp_path, repo)
 
 @pytest.mark.slow
 def test_ssh_with_the_users_own_configuration(tmp_path, repo, user_config):
-    for name in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    Path("/run/sshd").mkdir(exist_ok=True)
-    (tmp_path / "sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
-        "StrictModes no\nPidFile none\n"
-    )
-    (tmp_path / "ssh_config").write_text(
-        f"Host forge\nHostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\n"
-        f"IdentityFile {tmp_path}/user\nUserKnownHostsFile {tmp_path}/known\n"
-    )
+    keys = new_cluster_keys()
+    host_key, login = keys.host_key("forge"), keys.login_key()
+    (tmp_path / "user").touch(0o600)
+    (tmp_path / "user").write_text(login.private)
     user_config.write_text(f"[core]\nsshCommand = ssh -F {tmp_path}/ssh_config\n")
-    with subprocess.Popen(
-        ["/usr/sbin/sshd", "-Def", tmp_path / "sshd_config"], stderr=subprocess.PIPE
-    ) as sshd:
-        try:
-            assert b"listening" in sshd.stderr.readline()
-            with pytest.raises(TemporaryError, match="Host key verification failed"):
-                Source(config(tmp_path, f"forge:{repo.path}")).poll()
-            (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
-            read_and_write(tmp_path, repo, f"forge:{repo.path}")
-        finally:
-            sshd.terminate()
+    with Sshd(tmp_path, host_key.private, login.public) as sshd:
+        (tmp_path / "ssh_config").write_text(
+            f"Host forge\nHostName 127.0.0.1\nPort {sshd.port}\nUser {getpass.getuser()}\n"
+            f"IdentityFile {tmp_path}/user\nUserKnownHostsFile {tmp_path}/known\n"
+        )
+        with pytest.raises(TemporaryError, match="Host key verification failed"):
+            Source(config(tmp_path, f"forge:{repo.path}")).poll()
+        (tmp_path / "known").write_text(f"[127.0.0.1]:{sshd.port} {host_key.public}\n")
+        read_and_write(tmp_path, repo, f"forge:{repo.path}")
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 
 import httpx2
@@ -13,7 +12,7 @@ import pytest
 
 from tests.support.commands import Office, plain_secret, sealed
 from tests.support.image import build_image, buildah, output_of
-from tests.support.lab import eventually
+from tests.support.lab import eventually, free_port
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
@@ -67,8 +66,7 @@ def test_every_tool_is_inside_and_runs(inside, office):
 
 
 def test_the_daemon_runs_under_an_init_process_and_ends_in_good_order(inside, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     def ready():
         assert runner.poll() is None

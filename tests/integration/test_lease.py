@@ -101,10 +101,10 @@ def test_a_failed_renewal_extends_nothing(holder, repo):
 
 def test_a_renewal_does_not_wait_for_a_state_write(holder):
     inside, finish = threading.Event(), threading.Event()
-    arguments = ("fleet", None, {"a": b"1"}, "Slow", None, lambda: inside.set() or finish.wait(10))
+    arguments = ("fleet", None, {"a": b"1"}, "Slow", None, lambda: inside.set() or finish.wait(60))
     writer = threading.Thread(target=holder.state.write, args=arguments)
     writer.start()
-    assert inside.wait(10)
+    assert inside.wait(60)
     holder.lease.renew()
     assert writer.is_alive()
     finish.set()

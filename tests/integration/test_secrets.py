@@ -1,9 +1,7 @@
 """Secrets from a folder, and from files that the real sops has encrypted."""
 
 import base64
-import http.server
 import subprocess
-import threading
 
 import pytest
 import yaml
@@ -16,6 +14,7 @@ from controller.redaction import redact
 from schemas.spec import SecretRef
 from tests.support.manifests import fleet_of, manifest, pool, provider, spec_of, static_pool
 from tests.support.paths import CACHE
+from tests.support.server import Handler, LoopbackServer
 
 CLOUD = SecretRef("default", "cloud")
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: cloud\nstringData:\n  token: tangerine-7731\n"
@@ -49,25 +48,14 @@ def vault():
     """A loopback server in the place of a Vault, which notes what it is asked."""
     requests = []
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_PUT(self):
+    class Vault(Handler):
+        def serve(self):
             requests.append(self.path)
-            self.send_error(403)
+            self.answer(403)
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        yield (
-            {
-                "vault_address": address,
-                "engine_path": "sops",
-                "key_name": "k",
-                "enc": "vault:v1:AAAA",
-                "created_at": "2025-01-01T00:00:00Z",
-            },
-            requests,
-        )
-        server.shutdown()
+    with LoopbackServer(Vault) as server:
+        key = {"engine_path": "sops", "key_name": "k", "enc": "vault:v1:AAAA"}
+        yield key | {"vault_address": server.address, "created_at": "2025-01-01T00:00:00Z"}, requests
 
 
 def write_keys(folder, **values):

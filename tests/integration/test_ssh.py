@@ -52,7 +52,7 @@ def test_a_command_gives_its_output_or_its_error(link, node):
     with pytest.raises(CommandFailed, match="status 3: no room"):
         link.run(node, "echo no room >&2; exit 3")
     with pytest.raises(Unreachable, match=r"within 0\.2 s"):
-        link.run(node, "sleep 1", timeout=0.2)
+        link.run(node, "sleep 60", timeout=0.2)
 
 
 def test_a_closed_link_does_not_connect_again(link, node):

@@ -15,6 +15,7 @@ from schemas.record import Phase
 from schemas.spec import SecretRef, StaticHost
 from tests.support.jobs import Bench, local_record
 from tests.support.site import throwaway_site
+from tests.support.stages import run
 
 pytestmark = pytest.mark.slow
 
@@ -58,11 +59,6 @@ def bench(server, shell, tmp_path):
         bench.change_node(node.name, machine=None, host=server[0])
     with closing(bench.link):
         yield bench
-
-
-def run(stage, job):
-    stage.run(job)
-    return job.report.outcomes[job.tasks[0].subject]
 
 
 def refusal(bench):

@@ -22,8 +22,7 @@ from tests.support.paths import CACHE, ROOT
         ("helm", ["version"]),
     ],
 )
-def test_each_tool_runs_at_its_pinned_version(monkeypatch, name, arguments):
-    monkeypatch.delenv(f"KEELWRIGHT_{name.upper()}", raising=False)
+def test_each_tool_runs_at_its_pinned_version(name, arguments):
     output = subprocess.check_output([tool(name, CACHE), *arguments], text=True)
     assert PACKAGES[name].partition("==")[2] in output
 
@@ -42,7 +41,7 @@ def test_a_wrong_path_to_a_tool_names_the_variable(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_a_failed_download_is_temporary_and_names_the_way_around(monkeypatch, tmp_path):
-    for name in ("KEELWRIGHT_TOFU", "no_proxy", "NO_PROXY"):
+    for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

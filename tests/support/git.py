@@ -1,16 +1,14 @@
 """Real Git remotes for tests: on a path, and behind `git http-backend` on loopback."""
 
 import base64
-import os
 import subprocess
 import threading
 from pathlib import Path
 
+from tests.support.isolation import neutral_environment
 from tests.support.server import Handler, LoopbackServer
 
-ISOLATED = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
+AUTHOR = {
     "GIT_AUTHOR_NAME": "Test Author",
     "GIT_AUTHOR_EMAIL": "author@example.invalid",
     "GIT_COMMITTER_NAME": "Test Author",
@@ -21,7 +19,7 @@ ISOLATED = {
 def git(folder, *arguments):
     done = subprocess.run(
         ["git", "-C", str(folder), *arguments],
-        env=os.environ | ISOLATED,
+        env=neutral_environment() | AUTHOR,
         capture_output=True,
         text=True,
         errors="replace",
@@ -118,7 +116,7 @@ class _Backend(Handler):
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
             "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
         }
-        environment = os.environ | ISOLATED | request
+        environment = neutral_environment() | AUTHOR | request
         return subprocess.run(
             ["git", "http-backend"], input=self.body(), env=environment, capture_output=True
         ).stdout

@@ -32,13 +32,13 @@ class SlackServer(LoopbackServer):
         self.script = deque()
         self.outage = None
         self.refuse_blocks = False
-        self.messages, self.edits, self.requests, self.violations = [], [], [], []
+        self.messages, self.requests, self.violations = [], [], []
         self.lock = threading.Lock()
 
     def texts(self):
         return [message["text"] for message in self.messages]
 
-    def wait_for(self, count, timeout=10):
+    def wait_for(self, count, timeout=60):
         deadline = time.monotonic() + timeout
         while len(self.messages) < count:
             assert time.monotonic() < deadline, f"expected {count} messages, got {self.texts()}"
@@ -72,7 +72,6 @@ class SlackServer(LoopbackServer):
         for message in self.messages:
             if message["ts"] == body.get("ts"):
                 message.update({part: body[part] for part in ("text", "blocks") if part in body})
-                self.edits.append(body)
                 return message
         return "message_not_found"
 

@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from controller.alerts import Alert
@@ -10,6 +10,7 @@ from controller.alerts.ledger import Incident, Ledger, parse_ledger
 from controller.alerts.links import status_page_url
 from controller.alerts.messages import digest_size, render
 from controller.redaction import conceal
+from tests.support.properties import seeded
 from tests.support.slack import limit_broken
 
 TEXT = st.builds(
@@ -20,7 +21,7 @@ TEXT = st.builds(
 FACTS = st.lists(st.tuples(TEXT, TEXT), max_size=30).map(tuple)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@seeded(40)
 @given(TEXT, FACTS, TEXT, st.sampled_from([1, 100]))
 def test_any_text_fits_and_stays_text(title, facts, link, count):
     ledger = Ledger()

@@ -5,13 +5,12 @@ import textwrap
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.fleet import is_manifest_path
 from tests.support.manifests import balancer, fleet_of, manifest, pool, provider, role, spec_of, static_pool
-
-seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+from tests.support.properties import seeded
 
 FULL = manifest(
     namespace="prod",
@@ -161,7 +160,7 @@ def load(text):
     return yaml.load(text, yaml.CSafeLoader)
 
 
-@seeded
+@seeded(150)
 @given(st.integers(), st.sampled_from([True, False, None]), st.sampled_from([None, '"']))
 def test_order_and_style_change_nothing(seed, flow, quotes):
     data = shuffled(load(FULL), random.Random(seed))
@@ -182,7 +181,7 @@ ANYTHING = st.recursive(
 )
 
 
-@seeded
+@seeded(150)
 @given(st.data(), ANYTHING)
 def test_any_value_in_any_place_gives_a_cluster_or_a_placed_problem(data, value):
     document = load(FULL)
@@ -196,7 +195,7 @@ def test_any_value_in_any_place_gives_a_cluster_or_a_placed_problem(data, value)
         assert 1 <= problem.line <= text.count("\n") and problem.mend and str(problem).isprintable()
 
 
-@seeded
+@seeded(150)
 @given(
     st.integers(0, len(FULL)), st.integers(0, 40), st.sampled_from(["", "\n", "\n---\n", *"\t{['\":#&*!|-%"])
 )

@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -17,6 +17,7 @@ from schemas.problems import Problem
 from schemas.record import KeptDisk
 from schemas.settings import parse_settings
 from tests.support.manifests import fleet_of, manifest, pool, provider
+from tests.support.properties import seeded
 from tests.support.specs import NOW, built, small, wish
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -138,7 +139,7 @@ def test_a_huge_plan_fits_and_keeps_every_loss(clusters):
 PIECES = [*"\n\r\t `*_[]()<>|~&$!#@/\\:-+=.1a", "```", "<b>", "&lt;", "http://", "www.", "\u202e", "\0"]
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@seeded(400)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_text_stays_text(raw):
     for escaped in filter(None, (markdown.text(raw), markdown.code(raw))):

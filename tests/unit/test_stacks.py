@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import stacks
@@ -15,6 +15,7 @@ from schemas.spec import Access, Balancer, Dns, Listener
 from stacks.blueprint import node_of, nodes_of, part_of
 from stacks.layout import Layout, Rule, slug
 from tests.support.manifests import manifest, provider, spec_of
+from tests.support.properties import seeded
 from tests.support.stack_records import LISTENERS, MACHINES, PLACES, everything, node, record
 
 CLOUDS = [kind for kind in MACHINES if kind != "local"]
@@ -98,7 +99,7 @@ def test_long_names_fit_and_stay_apart(kind):
     assert set(map(node_of, resources)) == {None, *(each.name for each in nodes)}
 
 
-@settings(derandomize=True)
+@seeded(100)
 @given(st.text(), st.text())
 def test_slugs_are_names_everywhere_and_never_collide(one, other):
     assert re.fullmatch(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", slug(one))

@@ -1,0 +1,1 @@
+from tests.support.isolation import isolated  # noqa: F401
