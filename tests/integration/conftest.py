@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.isolation import isolated  # noqa: F401
 from tests.support.site import throwaway_site
 from tests.support.stages import running_cluster
 

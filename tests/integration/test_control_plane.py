@@ -41,10 +41,10 @@ def test_a_look_shows_nodes_and_members(bench):
 
 
 def test_the_link_outlives_its_certificates(bench, monkeypatch):
-    monkeypatch.setattr("controller.clients.tunnel.CERTIFICATE_LIFETIME", timedelta(seconds=3))
+    monkeypatch.setattr("controller.clients.tunnel.CERTIFICATE_LIFETIME", timedelta(seconds=8))
     with closing(ClusterLink(bench.keys, None)) as link:
         assert link.observe(bench.record).api_error is None
-        time.sleep(3.1)
+        time.sleep(8.1)
         assert link.observe(bench.record).api_error is None
 
 

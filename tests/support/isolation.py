@@ -1,10 +1,11 @@
-"""Keeps the settings of whoever runs the tests out of them. A conftest.py imports `isolated`.
+"""Keeps the settings of whoever runs the tests out of them.
 
 HOME and the certificate authorities stay, as downloads need the machine's own mirrors and trust.
 """
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -12,16 +13,7 @@ from controller import redaction
 
 # A Git hook, or `git rebase --exec`, sets GIT_DIR; a sops or AWS setting may name a real account.
 PERSONAL = re.compile(r"(KEELWRIGHT|GIT|SOPS|AWS|HELM)_.*|SSH_AUTH_SOCK|FORCE_COLOR|TTY_COMPATIBLE")
-PLAIN_GIT = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    # These two have defaults in ~/.config/git, which are read even with no configuration.
-    "GIT_CONFIG_COUNT": "2",
-    "GIT_CONFIG_KEY_0": "core.excludesFile",
-    "GIT_CONFIG_VALUE_0": os.devnull,
-    "GIT_CONFIG_KEY_1": "core.attributesFile",
-    "GIT_CONFIG_VALUE_1": os.devnull,
-}
+PLAIN_GIT = {"GIT_CONFIG_GLOBAL": str(Path(__file__).with_name("gitconfig")), "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 def neutral_environment():

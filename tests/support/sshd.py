@@ -25,6 +25,7 @@ class Sshd:
             "UsePAM=yes",
             # The account's own start-up files would run at each login, and be killed halfway with the server.
             f"SetEnv=HOME={folder}",
+            "PermitUserRC=no",
             *options,
         ]
         self._command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", *(f"-o{each}" for each in settings)]
