@@ -54,7 +54,7 @@ def hooked_to_gitea(folder, event):
 def webhook(folder, figures):
     with hooked_to_gitea(folder, "push") as (project, lab):
         for name in ("one", "two", "three"):
-            project.commit({f"clusters/{name}.yaml": sized(1, 0, name=name)})
+            project.commit({f"clusters/{name}.yaml": sized(1, 1, name=name)})
             settle()
             project.push("HEAD:refs/heads/main")
             with figures.timing("push to Gitea → first step"):
