@@ -164,6 +164,7 @@ class Daemon:
         }
 
     def _on_webhook(self) -> None:
+        log.debug("woken by a webhook")
         if self._reviews:
             self._reviews.hurry()
         self._soon("poll")

@@ -53,12 +53,20 @@ def hooked_to_gitea(folder, event):
 
 def webhook(folder, figures):
     with hooked_to_gitea(folder, "push") as (project, lab):
+        controller = lab.controllers[0]
+
+        def await_log(words, since):
+            eventually(lambda: words in controller.log[since:], pause=0.01)
+
         for name in ("one", "two", "three"):
             project.commit({f"clusters/{name}.yaml": sized(1, 1, name=name)})
             settle()
+            before = len(controller.log)
             project.push("HEAD:refs/heads/main")
             with figures.timing("push to Gitea → first step"):
-                eventually(lambda name=name: f"{name}: start " in lab.controllers[0].log, pause=0.01)
+                await_log("woken by a webhook", before)
+                with figures.timing("its webhook arrives → first step"):
+                    await_log(f"{name}: start ", before)
             lab.wait(name)
 
 
