@@ -125,8 +125,7 @@ def with_addons(fleet: Fleet, settings: Settings, find_chart: ChartFinder, whole
 
 
 def _has_local_nodes(spec: ClusterSpec) -> bool:
-    local = {provider.name for provider in spec.providers if provider.type == "local"}
-    return any(pool.machine and pool.machine.provider in local for pool in spec.pools)
+    return any(pool.machine and pool.machine.provider in spec.local_providers for pool in spec.pools)
 
 
 def _stranger(listed: ClusterAddons, fleet: Fleet) -> Problem:

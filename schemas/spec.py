@@ -226,3 +226,7 @@ class ClusterSpec:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def local_providers(self) -> set[str]:
+        return {provider.name for provider in self.providers if provider.type == "local"}

@@ -35,7 +35,7 @@ def withdraw(job: Job) -> None:
 
 def _ttl(record: Record) -> int:
     """It depends on who holds the names, not on where the nodes are."""
-    local = {provider.name for provider in record.spec.providers if provider.type == "local"}
+    local = record.spec.local_providers
     return DNS_TTL if all(entry.provider in local for entry in record.names.values()) else dns.TTL
 
 
