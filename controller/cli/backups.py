@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from controller.cli.inspect import Cluster, open_fleet
+from controller.cli.inspect import Cluster, link_to, open_fleet
 from controller.cli.run import Format, Level, LogFormat, drive, leave
 from controller.cli.settings import require_repo, runs_the_controller
 from controller.cli.validate import Output, OutputFlag
@@ -18,10 +18,8 @@ from controller.errors import PermanentError, TemporaryError
 from controller.redaction import redact
 
 if TYPE_CHECKING:
-    from controller.backups.archive import Archive, Backup
+    from controller.backups.archive import Backup
     from controller.backups.request import RestoreRequest
-    from controller.keys import ClusterKeys
-    from schemas.record import Record
 
 
 def backups(
@@ -33,12 +31,15 @@ def backups(
     """List a cluster's backups of etcd, oldest first."""
     from controller.backups.archive import Archive
     from controller.backups.report import as_json, table
+    from controller.backups.taking import ON_DEMAND, take
     from controller.clients.age import load_identity
 
     folder, record = open_fleet(config).built(cluster)
     archive = Archive(config, lambda: load_identity(config, state_exists=True))
     if now:
-        typer.echo(f"Took backup {_take_now(config, archive, folder.keys, record).id}.", err=True)
+        with closing(link_to(config, folder)) as link:
+            taken = take(archive, record, link, ON_DEMAND, time.time())
+        typer.echo(f"Took backup {taken.id}.", err=True)
     found = archive.backups(record.id)
     if output is Output.JSON:
         result = {"name": folder.key, "id": record.id, "store": str(archive.store)}
@@ -84,15 +85,6 @@ def restore(
     unfinished = "The request stands: `keelwright run`, `sync` or `restore` carries on with it."
     typer.echo("\n".join([*lines, f"Restored from {backup.id}." if restored else unfinished]))
     leave(0 if restored and status and status.ready.status == "True" else 1)
-
-
-def _take_now(config: Config, archive: "Archive", keys: "ClusterKeys", record: "Record") -> "Backup":
-    from controller.backups.taking import ON_DEMAND, take
-    from controller.clients.cluster import ClusterLink
-    from controller.declared import Declared
-
-    with closing(ClusterLink(keys, Declared(config, stale_will_do=True).secret)) as link:
-        return take(archive, record, link, ON_DEMAND, time.time())
 
 
 def _ask(request: "RestoreRequest", backup: "Backup", yes: bool, even_if_healthy: bool) -> None:

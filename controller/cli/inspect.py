@@ -18,7 +18,9 @@ from controller.errors import PermanentError
 from controller.redaction import redact
 
 if TYPE_CHECKING:
+    from controller.clients.cluster import ClusterLink
     from controller.fleet_view import FleetView
+    from controller.folder import ClusterFolder
 
 Cluster = Annotated[
     str, typer.Argument(metavar="CLUSTER", help="NAME, or NAMESPACE/NAME.", autocompletion=cluster_names)
@@ -36,6 +38,14 @@ def open_fleet(config: Config) -> "FleetView":
             f"warning: this is the last copy, and may be out of date: {redact(fleet.outage)}", err=True
         )
     return fleet
+
+
+def link_to(config: Config, folder: "ClusterFolder") -> "ClusterLink":
+    """It works while Git is down, with the Secrets of the last copy."""
+    from controller.clients.cluster import ClusterLink
+    from controller.declared import Declared
+
+    return ClusterLink(folder.keys, Declared(config, stale_will_do=True).secret)
 
 
 def status(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from controller.cli.inspect import Cluster, open_fleet
+from controller.cli.inspect import Cluster, link_to, open_fleet
 from controller.config import Config
 from controller.errors import PermanentError
 
@@ -18,9 +18,7 @@ def ssh(
     ] = None,
 ) -> None:
     """Open a shell on a node, or run a command there, and exit with its status."""
-    from controller.clients.cluster import ClusterLink
     from controller.clients.shell import open_shell
-    from controller.declared import Declared
 
     folder, record = open_fleet(config).built(cluster)
     nodes = {each.name: each for each in record.nodes}
@@ -29,5 +27,5 @@ def ssh(
         problem = "several nodes that start with" if found else "no node"
         choice = f"choose from {', '.join(found or nodes)}" if nodes else "it has none yet"
         raise PermanentError(f"{folder.key} has {problem} {node}: {choice}")
-    link = ClusterLink(folder.keys, Declared(config, stale_will_do=True).secret)
+    link = link_to(config, folder)
     raise typer.Exit(open_shell(found[0], link.login(nodes[found[0]]), command or []))
