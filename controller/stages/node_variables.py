@@ -48,10 +48,10 @@ def cluster_variables(job: Job) -> dict[str, object]:
         "api_is_balanced": record.api_is_balanced,
         "addon_presets": presets(record.spec.addons),
         "data_disk_path": DATA_DISK_PATH,
-        "apt_mirror": _url(job, mirrors.apt),
-        "kubernetes_mirror": _url(job, mirrors.kubernetes),
-        "image_mirror": _inert(mirrors.images or ""),
-        "http_proxy": _url(job, proxy.endpoint if proxy else None),
+        "apt_mirror": _with_login(job, mirrors.apt),
+        "kubernetes_mirror": _with_login(job, mirrors.kubernetes),
+        "image_mirror": _url(mirrors.images),
+        "http_proxy": _with_login(job, proxy.endpoint if proxy else None),
         "http_proxy_bypass": [_inert(name) for name in proxy.bypass] if proxy else [],
     }
 
@@ -87,20 +87,23 @@ def _peer(keys: ClusterKeys, node: Node) -> dict[str, object]:
     }
 
 
-def _url(job: Job, url: str | None) -> str:
-    """With its login, if it has one."""
-    if not url:
-        return ""
+def _with_login(job: Job, url: str | None) -> str:
     for login in job.record.spec.logins:
-        if login.host == host_of(url):
+        if url and login.host == host_of(url):
             try:
                 given = check_credentials("login", login.secret, job.secret(login.secret))
             except BadCredentials as fault:
                 raise PermanentError(str(fault)) from None
             user, password = (quote(given[key], safe="") for key in ("username", "password"))
-            return _inert(url).replace("://", f"://{user}:{password}@", 1)
+            return _url(url).replace("://", f"://{user}:{password}@", 1)
+    return _url(url)
+
+
+def _url(url: str | None) -> str:
+    if not url:
+        return ""
     conceal_credentials(url)  # a record that 0.1.0 wrote may have them
-    return _inert(url)
+    return _inert(url).rstrip("/")
 
 
 def _inert(text: str) -> str:
