@@ -7,14 +7,15 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.lab import free_port
+
 
 class Sshd:
     def __init__(self, folder, host_key, authorized_key, *options):
         for name, text in {"host_key": host_key, "authorized_keys": authorized_key}.items():
             (folder / name).touch(0o600)
             (folder / name).write_text(text)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         settings = [
             f"ListenAddress=127.0.0.1:{self.port}",
             f"HostKey={folder / 'host_key'}",
